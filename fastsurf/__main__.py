@@ -1,0 +1,3 @@
+from fastsurf.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,2 @@
+"""x"""
+def declare(p): pass

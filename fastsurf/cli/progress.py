@@ -1,0 +1,64 @@
+"""Shows a run's events: a bar on a terminal, plain lines elsewhere."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from fastsurf.runs.events import Event, Meshing, Started, Stepped, Watcher
+from fastsurf.training.loop import Position
+
+BAR_EVERY_SECONDS, LINE_EVERY_SECONDS = 0.25, 10.0
+PACE_OVER_SECONDS = 30.0
+
+
+@contextmanager
+def showing_progress() -> Iterator[Watcher]:
+    display = _Display()
+    try:
+        yield display.show
+    finally:
+        display.close()
+
+
+class _Display:
+    def __init__(self) -> None:
+        self._bar = Progress(BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), auto_refresh=False)
+        self._task = self._bar.add_task("", total=1.0)
+        self._live = self._bar.console.is_terminal
+        self._every = BAR_EVERY_SECONDS if self._live else LINE_EVERY_SECONDS
+        self._shown: deque[Position] = deque(maxlen=round(PACE_OVER_SECONDS / self._every))
+
+    def show(self, event: Event) -> None:
+        match event:
+            case Started(summary, position):
+                for name, text in summary.items():
+                    print(f"{name + ':':9}{text}", flush=True)
+                self._shown.append(position)
+                if self._live:
+                    self._bar.start()
+            case Stepped(position) if position.progress == 1 or position.seconds > self._shown[-1].seconds + self._every:
+                self._show_position(position)
+            case Meshing(resolution):
+                self.close()
+                print(f"Meshing at resolution {resolution}", flush=True)
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def _show_position(self, now: Position) -> None:
+        before = self._shown[0]
+        left = (1 - now.progress) * (now.seconds - before.seconds) / (now.progress - before.progress)
+        text = f"step {now.step}, loss {now.loss:.4f}, {_clock(now.seconds)} gone, {_clock(left)} left"
+        self._shown.append(now)
+        if self._live:
+            self._bar.update(self._task, completed=now.progress, description=text, refresh=True)
+        else:
+            print(f"{now.progress:4.0%} {text}", flush=True)
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

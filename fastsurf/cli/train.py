@@ -1,0 +1,50 @@
+"""Reconstruct a scene and write its mesh."""
+
+from argparse import ArgumentParser, Namespace
+
+import fastsurf
+from fastsurf.errors import FastsurfError
+
+PASSED_ON = ("scene", "method", "preset", "backend", "steps", "minutes", "seed", "config", "out", "overwrite")
+OF_THE_SCENE = ("masks", "cameras", "bounds")
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--scene", help="a folder, a name under $FASTSURF_DATA or ./data, or demo")
+    add("--method", help="the name of an estimator; docs/methods.md lists them")
+    add("--preset", help="draft (about 1 minute on two cores), fast (5, the default), quality (20) or hashgrid")
+    add("--masks", choices=("auto", "on", "off"), help="auto, the default, uses them if the scene has them")
+    add("--cameras", metavar="FILE", help="the camera file, if not the scene's usual one")
+    add("--bounds", nargs=4, type=float, metavar=("X", "Y", "Z", "R"), help="the sphere to reconstruct")
+    add("--backend", help="auto (the fastest, the default), cpu or reference")
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--steps", type=int, metavar="N", help="fit the whole schedule into this many steps")
+    budget.add_argument("--minutes", type=float, metavar="M", help="or into this much training time")
+    add("--seed", type=int, metavar="N")
+    add("--config", metavar="FILE", help="YAML settings to lay over the preset, such as a run's config.yaml")
+    add("--set", nargs="+", action="extend", metavar="KEY=VALUE", help="single settings, as in field.levels=12")
+    add("--out", metavar="RUN", help="the run's folder (default: runs/SCENE-METHOD)")
+    add("--overwrite", action="store_true", default=None, help="replace the run that is in that folder")
+    add("--resume", metavar="RUN", help="carry a stopped run on, with its own settings")
+
+
+def run(arguments: Namespace) -> None:
+    from fastsurf.cli.progress import showing_progress
+    from fastsurf.config import parse_assignment
+
+    given = {name: value for name, value in vars(arguments).items() if value is not None and name != "command"}
+    if "resume" in given and len(given) > 1:
+        others = ", ".join(f"--{name}" for name in given if name != "resume")
+        raise FastsurfError(f"--resume takes every setting from the run, so leave out {others}.")
+    overrides = {f"scene.{name}": given[name] for name in OF_THE_SCENE if name in given}
+    overrides |= dict(map(parse_assignment, given.get("set", [])))
+    with showing_progress() as watch:
+        if "resume" in given:
+            finished = fastsurf.resume(arguments.resume, watch)
+        else:
+            options = {name: given[name] for name in PASSED_ON if name in given}
+            finished = fastsurf.train(**options, overrides=overrides, watch=watch)
+    metrics = finished.metrics
+    print(f"{metrics['faces']:,} faces; {metrics['unseen_share']:.0%} of the surface was unseen and is left out.")
+    print(f"Mesh: {finished.mesh_path}")

@@ -1,0 +1,59 @@
+"""The interface behind which a method keeps everything that is its own."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple, Protocol
+
+from torch import Tensor, nn
+
+from fastsurf.config import Schedule, Settings, scheduled
+from fastsurf.ops.records import Band, Geometry, Rays, Samples
+
+
+class March(Protocol):
+    def __call__(self, band: Band, count: int) -> Samples:
+        """Finds each ray's first surface, and spreads `count` samples over where its level is in the band."""
+
+
+class Surface(NamedTuple):
+    """The field where each ray first crosses zero, and a small random step away."""
+
+    hit: Tensor  # [R] bool; the rest is meaningless elsewhere
+    depth: Tensor  # [R]
+    level: Tensor  # [R], near zero
+    gradient: Tensor  # [R, 3]
+    normal_change: Tensor  # [R], the distance between the unit normals at the two points
+
+
+class EstimatorSettings(Settings):
+    smoothness: Schedule
+    eikonal: Schedule
+
+
+class Estimator(nn.Module, ABC):
+    """A rule from a surface to weights along rays. `progress` is the fraction of the run that is done."""
+
+    settings_type: ClassVar[type[EstimatorSettings]]
+
+    def __init__(self, settings: EstimatorSettings) -> None:
+        super().__init__()
+        self.settings = settings
+
+    @abstractmethod
+    def empty_above(self, progress: float) -> float:
+        """The level beyond which space may be skipped."""
+
+    @abstractmethod
+    def place(self, rays: Rays, march: March, jitter: Tensor, progress: float) -> Samples:
+        """Where to look. `jitter` [R] is uniform from 0 to 1 in training, and one half otherwise."""
+
+    @abstractmethod
+    def alpha(self, samples: Samples, geometry: Geometry, progress: float) -> Tensor:
+        """The opacity [R, K] of each sample."""
+
+    def penalties(self, geometry: Geometry, surface: Surface, progress: float) -> dict[str, Tensor]:
+        """Weighted terms to add to the loss."""
+        roughness = (surface.normal_change * surface.hit).sum() / surface.hit.sum().clamp(min=1)
+        terms = {"smoothness": scheduled(self.settings.smoothness, progress) * roughness}
+        if weight := scheduled(self.settings.eikonal, progress):
+            terms["eikonal"] = weight * (geometry.gradient.norm(dim=-1) - 1).square().mean()
+        return terms

@@ -1,0 +1,1 @@
+"""The learned functions of space: geometry, colour and background."""

@@ -1,0 +1,52 @@
+"""The geometry field: a hash grid that feeds one hidden layer."""
+
+import math
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from fastsurf.config import PositiveSchedule, Settings, scheduled
+from fastsurf.ops import Backend
+from fastsurf.ops.parameters import ROW_WIDTH, FieldParameters, field_shapes, grid_levels, layers, weight_count
+from fastsurf.ops.records import Geometry
+
+
+class FieldSettings(Settings):
+    levels: Annotated[int, Field(ge=4, le=16, multiple_of=4)]
+    coarsest: Annotated[int, Field(ge=2, le=8192)]
+    finest: Annotated[int, Field(ge=2, le=8192)]
+    log2_rows: Annotated[int, Field(ge=8, le=22)]
+    detail: PositiveSchedule  # levels of a higher resolution than this are off
+    start_radius: Annotated[float, Field(gt=0, lt=1)]
+
+
+class GeometryField(nn.Module):
+    def __init__(self, settings: FieldSettings, backend: Backend, generator: torch.Generator) -> None:
+        super().__init__()
+        self.settings, self.backend = settings, backend
+        self.levels = grid_levels(settings.levels, settings.coarsest, settings.finest, settings.log2_rows)
+        self.active_levels = settings.levels
+        self.table = nn.Parameter(backend.zeros(self.levels[-1].end_row, ROW_WIDTH))
+        shapes = field_shapes(settings.levels)
+        weights = torch.randn(weight_count(shapes), generator=generator, device=backend.device)
+        hidden, bias, to_level, to_features = layers(weights, shapes)
+        hidden *= math.sqrt(2 / hidden.shape[1])
+        bias *= 0.01  # so that the network adds almost nothing to the starting sphere
+        to_level *= 0.5 / math.sqrt(len(to_level))
+        to_features *= math.sqrt(2 / to_features.shape[1])
+        self.weights = nn.Parameter(weights)
+
+    def advance(self, progress: float) -> None:
+        detail = scheduled(self.settings.detail, progress)
+        self.active_levels = max(1, sum(level.scale < detail for level in self.levels))
+
+    def as_parameters(self) -> FieldParameters:
+        return FieldParameters(self.table, self.weights, self.levels, self.active_levels, self.settings.start_radius)
+
+    def level(self, points: Tensor) -> Tensor:
+        return self.backend.level(self.as_parameters(), points)
+
+    def forward(self, points: Tensor) -> Geometry:
+        return self.backend.geometry(self.as_parameters(), points)

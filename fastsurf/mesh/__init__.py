@@ -1,0 +1,1 @@
+"""From a level function to a triangle mesh."""

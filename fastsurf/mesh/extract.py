@@ -1,0 +1,55 @@
+"""Marching cubes on the blocks near the surface, welded into one mesh."""
+
+import mcubes
+import numpy as np
+from trimesh import Trimesh
+
+from fastsurf.mesh.blocks import BLOCK, Lattice, Level, in_chunks
+
+
+def extract_surface(level: Level, resolution: int) -> Trimesh:
+    """The zero set within the unit sphere, on `resolution` cells a side. Faces point to positive levels."""
+    lattice = Lattice(level, resolution)
+    vertices, faces, count = [np.empty((0, 3))], [np.empty((0, 3), np.int64)], 0
+    for blocks in in_chunks(lattice.surface_blocks()):
+        part_vertices, part_faces = _triangulate(blocks, lattice.samples(blocks))
+        vertices.append(part_vertices)
+        faces.append(part_faces + count)
+        count += len(part_vertices)
+    indices = np.concatenate(vertices)
+    _, first, welded = np.unique(_edge_numbers(indices, resolution), return_index=True, return_inverse=True)
+    mesh = Trimesh(lattice.position(indices[first]), welded[np.concatenate(faces)], process=False)
+    return with_faces(mesh, (np.linalg.norm(mesh.vertices, axis=1) < 1)[mesh.faces].all(1))
+
+
+def with_faces(mesh: Trimesh, kept: np.ndarray) -> Trimesh:
+    vertices, faces = _compacted(np.asarray(mesh.vertices), np.asarray(mesh.faces)[kept])
+    return Trimesh(vertices, faces, process=False)
+
+
+def _triangulate(blocks: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Stacks the blocks along x for a single call, then drops the faces that join one block to the next."""
+    side = BLOCK + 1
+    vertices, faces = mcubes.marching_cubes(-samples.reshape(-1, side, side), 0)
+    faces = faces.astype(np.int64)
+    in_gap = vertices[:, 0] % side > BLOCK
+    vertices, faces = _compacted(vertices, faces[~in_gap[faces].any(1) & _in_one_block(vertices[:, 0] // side, faces)])
+    owner, vertices[:, 0] = np.divmod(vertices[:, 0], side)
+    return vertices + BLOCK * blocks[owner.astype(np.int64)], faces
+
+
+def _in_one_block(owner: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    first, second, third = owner[faces.T]
+    return (first == second) & (first == third)
+
+
+def _edge_numbers(indices: np.ndarray, resolution: int) -> np.ndarray:
+    """Each vertex lies on one edge of the lattice, which names it exactly."""
+    lower = np.floor(indices)
+    return np.ravel_multi_index((*lower.astype(np.int64).T, (indices - lower).argmax(1)), (*(2 * resolution,) * 3, 3))
+
+
+def _compacted(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    used = np.zeros(len(vertices), bool)
+    used[faces] = True
+    return vertices[used], (used.cumsum() - 1)[faces]

@@ -1,0 +1,127 @@
+"""The `cpu` backend: fused C++ kernels, with SIMD and their own threads."""
+
+import torch
+from torch import Tensor
+
+from fastsurf.ops.cpu import autograd
+from fastsurf.ops.cpu.library import Kernels, checked, checked_indices
+from fastsurf.ops.parameters import (
+    COLOUR_SHAPES,
+    FEATURES,
+    PATCH_PIXELS,
+    ROW_WIDTH,
+    FieldParameters,
+    GridLevel,
+    weight_count,
+)
+from fastsurf.ops.records import Band, Geometry, Patches, Photos, Rays, Samples
+from fastsurf.ops.reference import ADAM_BETAS, ADAM_EPSILON, Backend
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def __init__(self, instruction_set: str, threads: int) -> None:
+        super().__init__(torch.device("cpu"))
+        self.instruction_set, self.threads = instruction_set, threads
+        self.kernels = Kernels(instruction_set)
+        self.kernels("set_threads", threads)
+
+    def describe(self) -> str:
+        return f"{super().describe()} ({self.instruction_set}, threads: {self.threads})"
+
+    def zeros(self, *shape: int) -> Tensor:
+        memory = torch.empty(shape)
+        self.kernels("prefer_huge_pages", memory, memory.nbytes)
+        return memory.zero_()
+
+    def rays(self, cameras: Tensor, views: Tensor, positions: Tensor) -> Rays:
+        count = len(views)
+        rays = Rays(torch.empty(count, 3), torch.empty(count, 3), torch.empty(count), torch.empty(count))
+        views = checked_indices(views, count, below=len(cameras))
+        self.kernels("rays", checked(cameras, len(cameras), 24), views, checked(positions, count, 2), count, *rays)
+        return rays
+
+    def pixels(self, photos: Photos, views: Tensor, positions: Tensor) -> Tensor:
+        count = len(views)
+        values, views = torch.empty(count, 4), checked_indices(views, count, below=len(photos.frames))
+        self.kernels("pixels", *_checked_photos(photos)[:2], views, checked(positions, count, 2), count, values)
+        return values
+
+    def level(self, field: FieldParameters, points: Tensor) -> Tensor:
+        levels = torch.empty(points.shape[:-1])
+        self.kernels("level", field, checked(points, *levels.shape, 3), levels.numel(), levels)
+        return levels
+
+    def geometry(self, field: FieldParameters, points: Tensor) -> Geometry:
+        points = checked(points, *points.shape[:-1], 3)
+        return Geometry(*autograd.Field.apply(self.kernels, field, points, field.weights, torch.is_grad_enabled()))
+
+    def colour(self, weights: Tensor, at: Geometry, directions: Tensor) -> Tensor:
+        rays, samples = at.level.shape
+        return autograd.Colour.apply(
+            self.kernels,
+            checked(weights, weight_count(COLOUR_SHAPES)),
+            checked(at.features, rays, samples, FEATURES),
+            checked(at.gradient, rays, samples, 3),
+            checked(directions, rays, 3),
+        )
+
+    def march(
+        self, field: FieldParameters, occupied: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int
+    ) -> Samples:
+        size, cells = len(jitter), len(occupied)
+        if cells % 2 or not step > 0:
+            raise ValueError(f"Expected an even number of cells and a positive step, not {cells} and {step}.")
+        samples = Samples(torch.empty(size, count), torch.empty(size), torch.empty(size, dtype=torch.bool))
+        grid = checked(occupied, cells, cells, cells, dtype=torch.bool), cells
+        walk = checked(jitter, size), size, float(step), float(band.inner), float(band.outer)
+        self.kernels("march", field, *grid, *_checked_rays(rays, size), *walk, count, *samples)
+        return samples
+
+    def composite(self, alpha: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:
+        rays, samples = alpha.shape
+        return autograd.Composite.apply(self.kernels, checked(alpha, rays, samples), checked(colours, rays, samples, 3))
+
+    def background(self, table: Tensor, grid: GridLevel, rays: Rays, jitter: Tensor, wanted: Tensor) -> Tensor:
+        if grid.hashed or grid.first_row:
+            raise ValueError("Expected one dense level.")
+        count = len(jitter)
+        chosen = checked(wanted, count, dtype=torch.bool).nonzero()[:, 0]
+        inputs = checked(table, grid.rows, ROW_WIDTH), grid, _checked_rays(rays, count), checked(jitter, count)
+        return autograd.Background.apply(self.kernels, *inputs, chosen)
+
+    def correlate(self, photos: Photos, patches: Patches, planes: Tensor) -> Tensor:
+        count, sources = patches.sources.shape
+        outputs = torch.empty(count, sources), torch.empty(count, sources, 3)
+        self.kernels(
+            "patches",
+            *_checked_photos(photos),
+            checked_indices(patches.views, count, below=len(photos.frames)),
+            checked(patches.centres, count, 2),
+            checked(planes, count, 3),
+            checked_indices(patches.sources, count, sources, below=len(photos.frames)),
+            count,
+            sources,
+            checked(patches.offsets, 2, PATCH_PIXELS),
+            float(patches.noise),
+            float(patches.least_cosine),
+            *outputs,
+        )
+        return autograd.KnownSlope.apply(planes, *outputs)
+
+    def adam(self, values: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, rate: float) -> None:
+        for tensor in (values, gradient, mean, variance):
+            checked(tensor, *values.shape)
+        self.kernels("adam", values, gradient, mean, variance, values.numel(), float(rate), *ADAM_BETAS, ADAM_EPSILON)
+
+
+def _checked_rays(rays: Rays, count: int) -> Rays:
+    origins, directions = checked(rays.origins, count, 3), checked(rays.directions, count, 3)
+    return Rays(origins, directions, checked(rays.near, count), checked(rays.far, count))
+
+
+def _checked_photos(photos: Photos) -> tuple[Tensor, Tensor, Tensor]:
+    views = len(photos.frames)
+    pixels = checked(photos.pixels, len(photos.pixels), 4, dtype=torch.uint8)
+    return pixels, checked(photos.frames, views, 3, dtype=torch.int64), checked(photos.cameras, views, 24)

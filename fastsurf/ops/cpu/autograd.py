@@ -1,0 +1,113 @@
+"""The kernels that have a backward pass, as autograd functions.
+
+A table's gradient is added straight to its `.grad`: returning it would cost a whole table at every call.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+
+from fastsurf.ops.cpu.library import Kernels
+from fastsurf.ops.parameters import FEATURES, ROW_WIDTH, SHELLS, FieldParameters, GridLevel
+from fastsurf.ops.records import Rays
+
+TILE = 32
+TAPE_FLOATS = 5  # kept for the backward pass, for each encoded feature
+
+
+def _gradient_of(table: Tensor) -> Tensor:
+    if table.grad is None:
+        table.grad = torch.zeros_like(table)
+    return table.grad
+
+
+class Field(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, kernels: Kernels, field: FieldParameters, points: Tensor, weights: Tensor, training: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        shape, count = points.shape[:-1], points.numel() // 3
+        padded = -(-count // TILE) * TILE
+        tape = torch.empty(TAPE_FLOATS, padded, ROW_WIDTH * len(field.levels)) if training else None
+        outputs = torch.empty(shape), torch.empty(*shape, 3), torch.empty(*shape, FEATURES)
+        kernels("field_forward", field, points, count, *outputs, tape)
+        ctx.kernels, ctx.field = kernels, field
+        ctx.save_for_backward(points, tape)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        points, tape = ctx.saved_tensors
+        d_weights, scratch = torch.empty_like(ctx.field.weights), torch.empty_like(tape[0])
+        inputs = ctx.field, points, points.numel() // 3, tape, *(d.contiguous() for d in d_outputs)
+        ctx.kernels("field_backward", *inputs, scratch, d_weights, _gradient_of(ctx.field.table))
+        return None, None, None, d_weights, None
+
+
+class Colour(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, kernels: Kernels, weights: Tensor, features: Tensor, gradients: Tensor, directions: Tensor
+    ) -> Tensor:
+        colours = torch.empty_like(gradients)
+        kernels("colour_forward", weights, features, gradients, directions, *features.shape[:2], colours)
+        ctx.kernels = kernels
+        ctx.save_for_backward(weights, features, gradients, directions, colours)
+        return colours
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        *inputs, colours = ctx.saved_tensors
+        d_inputs = [torch.empty_like(tensor) for tensor in inputs[:3]]
+        ctx.kernels("colour_backward", *inputs, *colours.shape[:2], colours, d_outputs[0].contiguous(), *d_inputs)
+        return None, *d_inputs, None
+
+
+class Composite(Function):
+    @staticmethod
+    def forward(ctx: Any, kernels: Kernels, alpha: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = torch.empty(len(alpha), 3), torch.empty(len(alpha))
+        kernels("composite_forward", alpha, colours, *alpha.shape, *outputs)
+        ctx.kernels = kernels
+        ctx.save_for_backward(alpha, colours)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        alpha, colours = ctx.saved_tensors
+        d_inputs = torch.empty_like(alpha), torch.empty_like(colours)
+        ctx.kernels("composite_backward", alpha, colours, *alpha.shape, *(d.contiguous() for d in d_outputs), *d_inputs)
+        return None, *d_inputs
+
+
+class Background(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, kernels: Kernels, table: Tensor, grid: GridLevel, rays: Rays, jitter: Tensor, chosen: Tensor
+    ) -> Tensor:
+        kept = chosen, len(chosen), torch.empty(len(chosen), SHELLS, 3), torch.empty(len(chosen), SHELLS, ROW_WIDTH)
+        colours = torch.zeros_like(rays.origins)
+        kernels("background_forward", table, grid, rays.origins, rays.directions, jitter, *kept, colours)
+        ctx.kernels, ctx.table, ctx.grid, ctx.kept = kernels, table, grid, kept
+        return colours
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        scratch, d_table = torch.empty_like(ctx.kept[-1]), _gradient_of(ctx.table)
+        ctx.kernels("background_backward", ctx.grid, *ctx.kept, d_outputs[0].contiguous(), scratch, d_table)
+        return (None,) * 6
+
+
+class KnownSlope(Function):
+    """Values [P, S] whose derivatives [P, S, 3] by `planes` [P, 3] came with them."""
+
+    @staticmethod
+    def forward(ctx: Any, planes: Tensor, values: Tensor, slopes: Tensor) -> Tensor:
+        ctx.save_for_backward(slopes)
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        return (d_outputs[0][:, None] @ ctx.saved_tensors[0])[:, 0], None, None

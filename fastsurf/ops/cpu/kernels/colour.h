@@ -1,0 +1,103 @@
+// The colour network: two hidden layers without biases, on features, normal and viewing direction.
+#pragma once
+#include "field.h"
+
+constexpr int kColourInputs = 32, kColourHidden = 32, kColourOutputs = 16;  // three outputs, padded
+constexpr int kAtSecond = kColourHidden * kColourInputs, kAtThird = kAtSecond + kColourHidden * kColourHidden;
+constexpr int kAtNormal = kFeatures, kAtDirection = kAtNormal + 3, kAtMirrored = kAtDirection + 3, kAtCosine = kAtMirrored + 3;
+
+struct ColourInputs {
+  const float* features;   // [rays * samples, 16]
+  const Vec3* gradients;   // [rays * samples]
+  const Vec3* directions;  // [rays]
+  int64_t samples;
+};
+
+struct ColourTile {
+  alignas(64) float inputs[kTile * kColourInputs], first[kTile * kColourHidden], second[kTile * kColourHidden];
+  float inverse_norm[kTile];
+};
+
+struct ColourNetwork {
+  alignas(64) float weights[kAtThird + 3 * kColourHidden];
+  alignas(64) float first_t[kAtSecond], second_t[kAtThird - kAtSecond], third_t[kColourHidden * kColourOutputs] = {};
+
+  explicit ColourNetwork(const float* from) {
+    std::copy_n(from, kAtThird + 3 * kColourHidden, weights);
+    transpose(weights, kColourHidden, kColourInputs, first_t, kColourHidden);
+    transpose(weights + kAtSecond, kColourHidden, kColourHidden, second_t, kColourHidden);
+    transpose(weights + kAtThird, 3, kColourHidden, third_t, kColourOutputs);
+  }
+
+  void activate(const ColourInputs& from, int64_t first, int size, ColourTile& tile) const {
+    int64_t ray = first / from.samples, left = from.samples - first % from.samples;
+    for (int s = 0; s < size; ++s) {
+      float* row = tile.inputs + s * kColourInputs;
+      tile.inverse_norm[s] = 1 / std::max(norm(from.gradients[first + s]), 1e-12f);
+      const Vec3 normal = from.gradients[first + s] * tile.inverse_norm[s], direction = from.directions[ray];
+      const float cosine = dot(normal, direction);
+      std::memcpy(row, from.features + (first + s) * kFeatures, kFeatures * sizeof(float));
+      store(row + kAtNormal, normal);
+      store(row + kAtDirection, direction);
+      store(row + kAtMirrored, direction - normal * (2 * cosine));
+      row[kAtCosine] = cosine;
+      std::fill(row + kAtCosine + 1, row + kColourInputs, 1.f);
+      if (--left == 0) ++ray, left = from.samples;
+    }
+    std::fill(tile.inputs + size * kColourInputs, tile.inputs + kTile * kColourInputs, 0.f);
+    multiply(by_rows(tile.inputs, kColourInputs), first_t, kTile, kColourInputs, kColourHidden, rectified_into(tile.first, kColourHidden));
+    multiply(by_rows(tile.first, kColourHidden), second_t, kTile, kColourHidden, kColourHidden, rectified_into(tile.second, kColourHidden));
+  }
+};
+
+EXPORT void colour_forward(const float* weights, const float* features, const Vec3* gradients, const Vec3* directions,
+                           int64_t rays, int64_t samples, float* colours) {
+  const ColourNetwork network(weights);
+  parallel_for(rays * samples, kSamplesPerTask, [&](int64_t begin, int64_t end) {
+    ColourTile tile;
+    alignas(64) float outputs[kTile * kColourOutputs], packed[kTile * 3];
+    for (int64_t first = begin; first < end; first += kTile) {
+      const int size = int(std::min<int64_t>(kTile, end - first));
+      network.activate({features, gradients, directions, samples}, first, size, tile);
+      multiply(by_rows(tile.second, kColourHidden), network.third_t, kTile, kColourHidden, kColourOutputs, into(outputs, kColourOutputs));
+      for (int s = 0; s < kTile; ++s) store(packed + 3 * s, load<Vec3>(outputs + s * kColourOutputs));
+      for (int i = 0; i < 3 * kTile; i += kLanes) store(packed + i, sigmoid(load(packed + i)));
+      std::copy_n(packed, 3 * size, colours + 3 * first);
+    }
+  });
+}
+
+EXPORT void colour_backward(const float* weights, const float* features, const Vec3* gradients, const Vec3* directions,
+                            int64_t rays, int64_t samples, const float* colours, const float* d_colours,
+                            float* d_weights, float* d_features, Vec3* d_gradients) {
+  constexpr int kPadded = 8, H = kColourHidden;
+  const ColourNetwork network(weights);
+  const auto total = parallel_sum(rays * samples, 2 * kSamplesPerTask, kAtThird + kPadded * H, [&](int64_t begin, int64_t end, float* partial) {
+    ColourTile tile;
+    alignas(64) float d_outputs[kTile * kPadded] = {}, d_second[kTile * H], d_first[kTile * H], d_inputs[kTile * kColourInputs];
+    for (int64_t first = begin; first < end; first += kTile) {
+      const int size = int(std::min<int64_t>(kTile, end - first));
+      network.activate({features, gradients, directions, samples}, first, size, tile);
+      for (int s = 0; s < size; ++s)
+        for (int channel = 0; channel < 3; ++channel) {
+          const int64_t at = 3 * (first + s) + channel;
+          d_outputs[s * kPadded + channel] = d_colours[at] * colours[at] * (1 - colours[at]);
+        }
+      multiply(transposed(d_outputs, kPadded), tile.second, kPadded, size, H, added_to(partial + kAtThird, H));
+      multiply(by_rows(d_outputs, kPadded), network.weights + kAtThird, kTile, 3, H, gated_into(d_second, tile.second, H));
+      multiply(transposed(d_second, H), tile.first, H, size, H, added_to(partial + kAtSecond, H));
+      multiply(by_rows(d_second, H), network.weights + kAtSecond, kTile, H, H, gated_into(d_first, tile.first, H));
+      multiply(transposed(d_first, H), tile.inputs, H, size, kColourInputs, added_to(partial, kColourInputs));
+      multiply(by_rows(d_first, H), network.weights, kTile, H, kColourInputs, into(d_inputs, kColourInputs));
+      for (int s = 0; s < size; ++s) {
+        const float *row = tile.inputs + s * kColourInputs, *d_row = d_inputs + s * kColourInputs;
+        const Vec3 normal = load<Vec3>(row + kAtNormal), d_mirrored = load<Vec3>(d_row + kAtMirrored);
+        const float d_cosine = d_row[kAtCosine] - 2 * dot(d_mirrored, normal);
+        const Vec3 d_normal = load<Vec3>(d_row + kAtNormal) - d_mirrored * (2 * row[kAtCosine]) + load<Vec3>(row + kAtDirection) * d_cosine;
+        d_gradients[first + s] = (d_normal - normal * dot(d_normal, normal)) * tile.inverse_norm[s];
+        std::memcpy(d_features + (first + s) * kFeatures, d_row, kFeatures * sizeof(float));
+      }
+    }
+  });
+  std::copy_n(total.data(), kAtThird + 3 * H, d_weights);
+}

@@ -1,0 +1,174 @@
+// The multiresolution hash encoding: looking features up, and adding their gradients to the table.
+#pragma once
+#include "matmul.h"
+#include "pool.h"
+
+constexpr int kMaxLevels = 16, kMaxEncoded = 4 * kMaxLevels;
+constexpr uint32_t kPrimeY = 2654435761u, kPrimeZ = 805459861u;
+
+struct GridLevel {
+  float scale;
+  uint32_t resolution, rows, first_row;
+  bool hashed() const { return uint64_t(resolution) * resolution * resolution > rows; }
+  uint32_t stride_y() const { return hashed() ? kPrimeY : resolution; }
+  uint32_t stride_z() const { return hashed() ? kPrimeZ : resolution * resolution; }
+};
+
+// y and z are already multiplied by their strides. A dense index overshoots by less than `rows`.
+INLINE Uints row_in_level(Uints x, Uints y, Uints z, Ints hashed, Uints rows) {
+  Uints dense = x + y + z;
+  return hashed ? (x ^ y ^ z) & (rows - 1) : (dense >= rows ? dense - rows : dense);
+}
+
+INLINE float to_unit_cube(float x) { return clamped(x * 0.5f + 0.5f, 0.f, 1.f); }
+INLINE float unit_cube_slope(float x) { return std::fabs(x) <= 1 ? 0.5f : 0.f; }
+
+// Vectors run across levels: each quad holds one level's four features of a single point, so the
+// result lands in the network's input order with no shuffling.
+class Encoder {
+ public:
+  const int width;
+
+  Encoder(const float* table, const GridLevel* levels, int count, int active)
+      : width(4 * count), table_(table), active_width_(int(chunks(4 * active, kLanes)) * kLanes) {
+    for (int i = 0; i < width; ++i) {
+      // A level that is off reads the coarsest one, which is in cache, and is then zeroed.
+      const bool on = i / 4 < active;
+      const GridLevel& level = levels[on ? i / 4 : 0];
+      on_[i] = on;
+      scale_[i] = level.scale;
+      hashed_[i] = -int32_t(level.hashed());
+      rows_[i] = level.rows;
+      first_row_[i] = level.first_row;
+      stride_y_[i] = level.stride_y();
+      stride_z_[i] = level.stride_z();
+    }
+  }
+
+  // Up to kTile points to features [kTile, width] and, on request, their derivatives [count, 3, width].
+  template <bool WithSlopes>
+  void encode(const Vec3* points, int count, float* features, float* slopes) const {
+    alignas(64) uint32_t rows[kTile][2][kMaxEncoded];
+    alignas(64) float fractions[kTile][3][kMaxEncoded];
+    for (int s = 0; s < count; ++s) locate(points[s], rows[s], fractions[s]);
+    for (int s = 0; s < count; ++s) {
+      for (int i = 0; i < active_width_; i += kLanes) {
+        const Floats tx = load(fractions[s][0] + i), ty = load(fractions[s][1] + i), tz = load(fractions[s][2] + i);
+        Floats along_x[4], at_x[4];
+#pragma GCC unroll 4
+        for (int yz = 0; yz < 4; ++yz) {
+          const Floats low = load_rows(table_, rows[s][0] + i + yz);
+          along_x[yz] = load_rows(table_, rows[s][1] + i + yz) - low;
+          at_x[yz] = low + tx * along_x[yz];
+        }
+        auto mix = [](Floats a, Floats b, Floats t) { return a + t * (b - a); };
+        const Floats on = load(on_ + i), near = mix(at_x[0], at_x[1], ty), far = mix(at_x[2], at_x[3], ty);
+        store(features + s * width + i, on * mix(near, far, tz));
+        if constexpr (WithSlopes) {
+          const Floats scale = on * load(scale_ + i);
+          const Floats by_x = mix(mix(along_x[0], along_x[1], ty), mix(along_x[2], along_x[3], ty), tz);
+          const Floats by_y = mix(at_x[1] - at_x[0], at_x[3] - at_x[2], tz);
+          store(slopes + (3 * s + 0) * width + i, by_x * scale * unit_cube_slope(points[s].x));
+          store(slopes + (3 * s + 1) * width + i, by_y * scale * unit_cube_slope(points[s].y));
+          store(slopes + (3 * s + 2) * width + i, (far - near) * scale * unit_cube_slope(points[s].z));
+        }
+      }
+      for (int i = active_width_; i < width; i += kLanes) {
+        store(features + s * width + i, Floats{});
+        if constexpr (WithSlopes)
+          for (int axis = 0; axis < 3; ++axis) store(slopes + (3 * s + axis) * width + i, Floats{});
+      }
+    }
+    std::fill(features + count * width, features + kTile * width, 0.f);
+  }
+
+ private:
+  // The four lanes of a quad find the rows of the four (y, z) corners, once for each x.
+  INLINE void locate(Vec3 point, uint32_t (*rows)[kMaxEncoded], float (*fractions)[kMaxEncoded]) const {
+    const float unit[3] = {to_unit_cube(point.x), to_unit_cube(point.y), to_unit_cube(point.z)};
+    const Uints lane = (Uints)lane_numbers();
+    for (int i = 0; i < active_width_; i += kLanes) {
+      Uints cell[3];
+#pragma GCC unroll 3
+      for (int axis = 0; axis < 3; ++axis) {
+        const Floats position = unit[axis] * load(scale_ + i) + 0.5f;
+        cell[axis] = (Uints)truncated(position);
+        store(fractions[axis] + i, position - to_floats((Ints)cell[axis]));
+      }
+      const Uints y = (cell[1] + (lane & 1)) * load<Uints>(stride_y_ + i);
+      const Uints z = (cell[2] + (lane >> 1 & 1)) * load<Uints>(stride_z_ + i);
+      for (uint32_t x = 0; x < 2; ++x) {
+        const Uints row = row_in_level(cell[0] + x, y, z, load<Ints>(hashed_ + i), load<Uints>(rows_ + i));
+        store(rows[x] + i, row + load<Uints>(first_row_ + i));
+      }
+    }
+  }
+
+  const float* table_;
+  const int active_width_;
+  alignas(64) float on_[kMaxEncoded], scale_[kMaxEncoded];
+  alignas(64) int32_t hashed_[kMaxEncoded];
+  alignas(64) uint32_t rows_[kMaxEncoded], first_row_[kMaxEncoded], stride_y_[kMaxEncoded], stride_z_[kMaxEncoded];
+};
+
+// What one level's rows receive from each point.
+struct LevelGradients {
+  const Vec3* points;
+  const float* d_features;      // [count, 4]
+  const Vec3* d_gradient;       // [count], by the field's spatial gradient; may be null
+  const float* level_by_features;  // [count, 4], which carries d_gradient to the rows
+  int64_t count;
+};
+
+// Adds to the rows in part `part` of `parts` of one level. Each task owns its rows and visits the points
+// in order, so there are no races, no copies of the table and one possible result.
+template <bool WithGradient>
+void scatter(const GridLevel& level, const LevelGradients& from, int part, int parts, float* d_table) {
+  constexpr int kBatch = 32;
+  const uint32_t begin = uint64_t(level.rows) * part / parts, owned = uint64_t(level.rows) * (part + 1) / parts - begin;
+  float* const out = d_table + 4 * size_t(level.first_row + begin);
+  const Ints hashed = Ints{} - int32_t(level.hashed());
+  alignas(64) uint32_t rows[8][kBatch];
+  alignas(64) float weights[8][kBatch], slopes[8][kBatch], unit[3][kBatch] = {}, push[3][kBatch] = {};
+  for (int64_t first = 0; first < from.count; first += kBatch) {
+    const int count = int(std::min<int64_t>(kBatch, from.count - first));
+    const float* xyz = &from.points[first].x;
+    for (int s = 0; s < count; ++s)
+      for (int axis = 0; axis < 3; ++axis) {
+        unit[axis][s] = xyz[3 * s + axis];
+        if constexpr (WithGradient) push[axis][s] = (&from.d_gradient[first].x)[3 * s + axis];
+      }
+    for (int s = 0; s < kBatch; s += kLanes) {
+      Uints cell[3];
+      Floats t[3], p[3];
+      for (int axis = 0; axis < 3; ++axis) {
+        const Floats x = load(unit[axis] + s), position = clamped(x * 0.5f + 0.5f, 0.f, 1.f) * level.scale + 0.5f;
+        cell[axis] = (Uints)truncated(position);
+        t[axis] = position - to_floats((Ints)cell[axis]);
+        p[axis] = keep(x * x <= 1, load(push[axis] + s) * (0.5f * level.scale));
+      }
+#pragma GCC unroll 8
+      for (uint32_t corner = 0; corner < 8; ++corner) {
+        const uint32_t x = corner & 1, y = corner >> 1 & 1, z = corner >> 2;
+        const Floats wx = x ? t[0] : 1 - t[0], wy = y ? t[1] : 1 - t[1], wz = z ? t[2] : 1 - t[2];
+        store(rows[corner] + s, row_in_level(cell[0] + x, (cell[1] + y) * level.stride_y(),
+                                             (cell[2] + z) * level.stride_z(), hashed, Uints{} + level.rows) - begin);
+        store(weights[corner] + s, wx * wy * wz);
+        if constexpr (WithGradient)
+          store(slopes[corner] + s, (x ? p[0] : -p[0]) * wy * wz + wx * ((y ? p[1] : -p[1]) * wz + wy * (z ? p[2] : -p[2])));
+      }
+    }
+    for (int s = 0; s < count; ++s) {
+      const Quad direct = load<Quad>(from.d_features + 4 * (first + s));
+      const Quad carried = WithGradient ? load<Quad>(from.level_by_features + 4 * (first + s)) : Quad{};
+#pragma GCC unroll 8
+      for (int corner = 0; corner < 8; ++corner) {
+        if (rows[corner][s] >= owned) continue;
+        float* row = out + 4 * size_t(rows[corner][s]);
+        Quad total = load<Quad>(row) + weights[corner][s] * direct;
+        if constexpr (WithGradient) total += slopes[corner][s] * carried;
+        store(row, total);
+      }
+    }
+  }
+}

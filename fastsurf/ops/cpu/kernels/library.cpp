@@ -1,0 +1,33 @@
+// The kernels as one plain C library, built once for each instruction set. It links neither Python nor
+// torch, so one binary serves every version of both. Callers check shapes; the kernels clamp positions.
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
+#include "adam.h"
+#include "background.h"
+#include "colour.h"
+#include "composite.h"
+#include "field.h"
+#include "march.h"
+#include "patches.h"
+
+EXPORT void set_threads(int64_t count) { pool().set_threads(int(count)); }
+
+// The widest vector, in floats, that this processor can run.
+EXPORT int supported_lanes() {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 4;
+  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") ? 16 : 8;
+#else
+  return 4;
+#endif
+}
+
+// Random reads of a large table otherwise miss the TLB. Call it before the memory is first written.
+EXPORT void prefer_huge_pages([[maybe_unused]] char* memory, [[maybe_unused]] int64_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  const int64_t skipped = -uintptr_t(memory) % 4096;
+  if (bytes > skipped) madvise(memory + skipped, bytes - skipped, MADV_HUGEPAGE);
+#endif
+}

@@ -1,0 +1,142 @@
+// Vectors at the native width of the instruction set that this build targets.
+#pragma once
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+#define INLINE inline __attribute__((always_inline))
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 16;
+#elif defined(__AVX2__)
+constexpr int kLanes = 8;
+#else
+constexpr int kLanes = 4;
+#endif
+constexpr int kQuads = kLanes / 4;  // a quad is four floats: one table row
+
+using Floats = float __attribute__((vector_size(kLanes * 4)));
+using Ints = int32_t __attribute__((vector_size(kLanes * 4)));
+using Uints = uint32_t __attribute__((vector_size(kLanes * 4)));
+using Quad = float __attribute__((vector_size(16)));
+
+template <class V = Floats>
+INLINE V load(const void* from) {
+  V v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+template <class V>
+INLINE void store(void* to, V v) { std::memcpy(to, &v, sizeof v); }
+
+INLINE Floats splat(float x) { return x - Floats{}; }
+INLINE Ints truncated(Floats x) { return __builtin_convertvector(x, Ints); }
+INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
+INLINE Floats keep(Ints mask, Floats x) { return mask ? x : Floats{}; }
+
+// NaN becomes `low`, so a clamped value is always safe to index with.
+template <class V>
+INLINE V clamped(V x, V low, V high) {
+  x = x > low ? x : low;
+  return x < high ? x : high;
+}
+INLINE Floats clamped(Floats x, float low, float high) { return clamped(x, splat(low), splat(high)); }
+
+INLINE Ints lane_numbers() {
+  static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<Ints>(numbers);
+}
+
+INLINE float sum(Floats x) {
+#if defined(__AVX512F__)
+  return _mm512_reduce_add_ps(x);
+#else
+#if defined(__AVX2__)
+  Quad q = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+#else
+  Quad q = x;
+#endif
+  return (q[0] + q[2]) + (q[1] + q[3]);
+#endif
+}
+
+// Bit i is set where lane i of a comparison holds.
+INLINE uint32_t bits(Ints mask) {
+#if defined(__AVX512F__)
+  return _mm512_movepi32_mask((__m512i)mask);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps((__m256)mask);
+#else
+  return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
+#endif
+}
+
+INLINE Floats square_root(Floats x) {
+#if defined(__AVX512F__)
+  return _mm512_sqrt_ps(x);
+#elif defined(__AVX2__)
+  return _mm256_sqrt_ps(x);
+#else
+  return Floats{std::sqrt(x[0]), std::sqrt(x[1]), std::sqrt(x[2]), std::sqrt(x[3])};
+#endif
+}
+
+INLINE Floats sigmoid(Floats x) {
+  // e^-x = 2^n e^r, with |r| <= ln(2) / 2 small enough for a short Taylor series.
+  Floats y = -clamped(x, -80.f, 80.f);
+  Ints biased = truncated(y * 1.44269504f + 127.5f);
+  Floats r = y - to_floats(biased - 127) * 0.69314718f;
+  Floats series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+  return 1 / (1 + series * (Floats)(biased << 23));
+}
+
+// One table row in each quad; quad q takes row `rows[4 q]`.
+INLINE Floats load_rows(const float* table, const uint32_t* rows) {
+  auto row = [&](int q) { return load<Quad>(table + 4 * size_t(rows[4 * q])); };
+#if defined(__AVX512F__)
+  __m512 v = _mm512_castps128_ps512(row(0));
+  v = _mm512_mask_broadcast_f32x4(v, 0x00f0, row(1));
+  v = _mm512_mask_broadcast_f32x4(v, 0x0f00, row(2));
+  return _mm512_mask_broadcast_f32x4(v, 0xf000, row(3));
+#elif defined(__AVX2__)
+  return _mm256_set_m128(row(1), row(0));
+#else
+  return row(0);
+#endif
+}
+
+INLINE Ints gather(const int32_t* words, Ints at) {
+#if defined(__AVX512F__)
+  return (Ints)_mm512_i32gather_epi32((__m512i)at, words, 4);
+#elif defined(__AVX2__)
+  return (Ints)_mm256_i32gather_epi32(words, (__m256i)at, 4);
+#else
+  return Ints{words[at[0]], words[at[1]], words[at[2]], words[at[3]]};
+#endif
+}
+
+struct Vec3 {
+  float x, y, z;
+  Vec3 operator+(Vec3 o) const { return {x + o.x, y + o.y, z + o.z}; }
+  Vec3 operator-(Vec3 o) const { return {x - o.x, y - o.y, z - o.z}; }
+  Vec3 operator*(float s) const { return {x * s, y * s, z * s}; }
+};
+INLINE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+INLINE float norm(Vec3 a) { return std::sqrt(dot(a, a)); }
+
+// Denormals cost a hundred cycles each, and decaying optimiser moments are full of them.
+struct FlushDenormals {
+#if defined(__SSE2__)
+  unsigned saved = _mm_getcsr();
+  FlushDenormals() { _mm_setcsr(saved | 0x8040); }
+  ~FlushDenormals() { _mm_setcsr(saved); }
+#else
+  ~FlushDenormals() {}
+#endif
+};

@@ -1,0 +1,104 @@
+"""Finds the compiled kernels and calls them, with every tensor's type and shape checked first."""
+
+import ctypes
+import functools
+import importlib.util
+import time
+from collections import Counter
+
+import torch
+from torch import Tensor
+
+from fastsurf.ops.parameters import ROW_WIDTH, FieldParameters, GridLevel, field_shapes, weight_count
+
+LANES = {"avx512": 16, "avx2": 8, "portable": 4}  # fastest first
+MOST_LEVELS = 16
+
+
+class _Level(ctypes.Structure):
+    _fields_ = (("scale", ctypes.c_float), *((name, ctypes.c_uint32) for name in GridLevel._fields[1:]))
+
+
+class _Field(ctypes.Structure):
+    _fields_ = (
+        ("table", ctypes.c_void_p),
+        ("levels", ctypes.POINTER(_Level)),
+        ("weights", ctypes.c_void_p),
+        ("level_count", ctypes.c_int32),
+        ("active_levels", ctypes.c_int32),
+        ("start_radius", ctypes.c_float),
+    )
+
+
+@functools.cache
+def _open(instruction_set: str) -> ctypes.CDLL | None:
+    spec = importlib.util.find_spec(f"{__package__}._{instruction_set}")
+    return ctypes.CDLL(spec.origin) if spec else None
+
+
+def instruction_sets() -> list[str]:
+    """Those that were built and that this processor runs, fastest first."""
+    portable = _open("portable")
+    widest = portable.supported_lanes() if portable else 0
+    return [name for name, lanes in LANES.items() if lanes <= widest and _open(name)]
+
+
+class Kernels:
+    def __init__(self, instruction_set: str) -> None:
+        self._library = _open(instruction_set)
+        self.seconds: Counter[str] = Counter()
+
+    def __call__(self, name: str, *arguments: Tensor | FieldParameters | GridLevel | int | float | None) -> None:
+        """Integers go as int64 and floats as float32, so a float argument must be a Python float."""
+        converted = [_to_c(argument) for argument in arguments]
+        start = time.perf_counter()
+        getattr(self._library, name)(*converted)
+        self.seconds[name] += time.perf_counter() - start  # type: ignore[assignment]
+
+
+def checked(tensor: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """The tensor as a kernel may read it."""
+    if tensor.shape != shape or tensor.dtype != dtype or not tensor.is_cpu:
+        raise ValueError(f"Expected {dtype} {list(shape)} on cpu, not {tensor.dtype} {list(tensor.shape)}.")
+    return tensor.contiguous()
+
+
+def checked_indices(indices: Tensor, *shape: int, below: int) -> Tensor:
+    if indices.numel():
+        lowest, highest = indices.aminmax()
+        if lowest.item() < 0 or highest.item() >= below:
+            raise ValueError(f"Expected indices below {below}, not {lowest} to {highest}.")
+    return checked(indices, *shape, dtype=torch.int64)
+
+
+def _to_c(argument: Tensor | FieldParameters | GridLevel | int | float | None) -> object:
+    if isinstance(argument, Tensor):
+        return _address(argument)
+    if isinstance(argument, int):
+        return ctypes.c_int64(argument)
+    if isinstance(argument, float):
+        return ctypes.c_float(argument)
+    if isinstance(argument, GridLevel):
+        return _levels((argument,))
+    return None if argument is None else ctypes.byref(_field(argument))
+
+
+def _address(tensor: Tensor) -> ctypes.c_void_p:
+    if not tensor.is_contiguous():
+        raise ValueError("Kernels need contiguous tensors.")
+    return ctypes.c_void_p(tensor.data_ptr())
+
+
+@functools.cache
+def _levels(levels: tuple[GridLevel, ...]) -> ctypes.Array[_Level]:
+    return (_Level * len(levels))(*(_Level(*level) for level in levels))
+
+
+def _field(field: FieldParameters) -> _Field:
+    count = len(field.levels)
+    if count % 4 or not 1 <= field.active_levels <= count <= MOST_LEVELS:
+        raise ValueError(f"Expected 4, 8, 12 or 16 levels with some active, not {field.active_levels} of {count}.")
+    checked(field.table, field.levels[-1].end_row, ROW_WIDTH)
+    checked(field.weights, weight_count(field_shapes(count)))
+    table, weights = _address(field.table), _address(field.weights)
+    return _Field(table, _levels(field.levels), weights, count, field.active_levels, field.start_radius)

@@ -1,0 +1,68 @@
+"""The one parameter layout that every backend shares."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+ROW_WIDTH = 4  # features in a table row
+HIDDEN = 64
+FEATURES = 16  # what geometry passes to colour
+COLOUR_WIDTH = 32  # the colour network's inputs, and each of its hidden layers
+COLOUR_SHAPES = ((COLOUR_WIDTH, COLOUR_WIDTH), (COLOUR_WIDTH, COLOUR_WIDTH), (3, COLOUR_WIDTH))
+SHELLS = 16  # background samples on a ray
+PATCH_PIXELS = 32
+
+
+class GridLevel(NamedTuple):
+    scale: float
+    resolution: int
+    rows: int
+    first_row: int
+
+    @property
+    def hashed(self) -> bool:
+        return self.resolution**3 > self.rows
+
+    @property
+    def end_row(self) -> int:
+        return self.first_row + self.rows
+
+
+def grid_levels(count: int, coarsest: int, finest: int, log2_rows: int) -> tuple[GridLevel, ...]:
+    """Levels that follow each other in one table, sized as tiny-cuda-nn sizes them."""
+    levels: list[GridLevel] = []
+    for size in np.geomspace(coarsest, finest, count):
+        scale = float(np.float32(size - 1))
+        resolution = math.ceil(scale) + 1
+        rows = min(math.ceil(resolution**3 / 8) * 8, 2**log2_rows)
+        levels.append(GridLevel(scale, resolution, rows, levels[-1].end_row if levels else 0))
+    return tuple(levels)
+
+
+def field_shapes(level_count: int) -> tuple[tuple[int, ...], ...]:
+    """The hidden layer, its bias, the level's head and the features' head."""
+    return (HIDDEN, ROW_WIDTH * level_count), (HIDDEN,), (HIDDEN,), (FEATURES, HIDDEN)
+
+
+def weight_count(shapes: tuple[tuple[int, ...], ...]) -> int:
+    return sum(map(math.prod, shapes))
+
+
+def layers(weights: Tensor, shapes: tuple[tuple[int, ...], ...]) -> list[Tensor]:
+    """Views of a network's flat weights, one for each layer."""
+    parts = weights.split([math.prod(shape) for shape in shapes])
+    return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+@dataclass(frozen=True)
+class FieldParameters:
+    """level(x) = |x| − start_radius + network(encoding(x)). Levels past `active_levels` read as zero."""
+
+    table: Tensor  # [rows, ROW_WIDTH]
+    weights: Tensor  # flat, by field_shapes
+    levels: tuple[GridLevel, ...]
+    active_levels: int
+    start_radius: float

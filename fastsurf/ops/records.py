@@ -1,0 +1,73 @@
+"""What the operations take and return. R counts rays, K samples on a ray, V views and P patches."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Rays(NamedTuple):
+    origins: Tensor  # [R, 3]
+    directions: Tensor  # [R, 3], unit length
+    near: Tensor  # [R], where the ray enters the unit sphere
+    far: Tensor  # [R], equal to `near` if it passes by
+
+    @classmethod
+    def through_sphere(cls, origins: Tensor, directions: Tensor) -> "Rays":
+        middle = -(origins * directions).sum(-1)
+        closest = origins + middle[:, None] * directions
+        half_chord = (1 - closest.square().sum(-1)).clamp(min=0).sqrt()
+        return cls(origins, directions, (middle - half_chord).clamp(min=0), (middle + half_chord).clamp(min=0))
+
+    def at(self, t: Tensor) -> Tensor:
+        """Distances [R, K] to points [R, K, 3]."""
+        return torch.addcmul(self.origins[:, None], t[..., None], self.directions[:, None])
+
+    def part(self, chosen: slice | Tensor) -> "Rays":
+        return Rays(*(values[chosen] for values in self))
+
+
+class Geometry(NamedTuple):
+    level: Tensor  # [...], positive outside
+    gradient: Tensor  # [..., 3]
+    features: Tensor  # [..., FEATURES]
+
+
+class Band(NamedTuple):
+    """The levels round a surface that deserve samples. A ray ends once it is below `inner`."""
+
+    inner: float
+    outer: float
+
+
+class Samples(NamedTuple):
+    t: Tensor  # [R, K], ascending distances
+    depth: Tensor  # [R], the first zero crossing, or `far`
+    hit: Tensor  # [R] bool
+
+
+@dataclass(frozen=True)
+class Photos:
+    """Photographs of any sizes, and their cameras in the unit sphere's frame."""
+
+    pixels: Tensor  # [all pixels, 4] uint8: red, green, blue, mask
+    frames: Tensor  # [V, 3] int64: first pixel, width, height
+    cameras: Tensor  # [V, 24]: projection 3×4, pixel-to-direction 3×3, centre
+
+    def to(self, device: torch.device) -> "Photos":
+        return Photos(self.pixels.to(device), self.frames.to(device), self.cameras.to(device))
+
+
+def camera_parts(cameras: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Cameras [..., 24] as projections [..., 3, 4], pixel-to-direction matrices [..., 3, 3] and centres [..., 3]."""
+    return cameras[..., :12].unflatten(-1, (3, 4)), cameras[..., 12:21].unflatten(-1, (3, 3)), cameras[..., 21:]
+
+
+class Patches(NamedTuple):
+    views: Tensor  # [P] int64, the photograph that each is cut from
+    centres: Tensor  # [P, 2] column and row
+    sources: Tensor  # [P, S] int64, the views to compare with
+    offsets: Tensor  # [2, PATCH_PIXELS], in pixels from the centre
+    noise: float  # grey levels of contrast that count as none
+    least_cosine: float  # a source that sees the plane more obliquely is left out

@@ -1,0 +1,59 @@
+"""Reading photographs: single pixels with their rays, and patches compared through a plane."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from fastsurf.ops.parameters import PATCH_PIXELS
+from fastsurf.ops.records import Patches, Photos, Rays, camera_parts
+
+
+def rays(cameras: Tensor, views: Tensor, positions: Tensor) -> Rays:
+    _, to_direction, centres = camera_parts(cameras[views])
+    directions = (to_direction @ pad(positions, (0, 1), value=1.0)[..., None])[..., 0]
+    return Rays.through_sphere(centres.contiguous(), normalize(directions, dim=-1))
+
+
+def pixels(photos: Photos, views: Tensor, positions: Tensor) -> Tensor:
+    first, width, height = photos.frames[views].unbind(-1)
+    column, row = positions.round().long().clamp(min=0).unbind(-1)
+    return photos.pixels[first + row.minimum(height - 1) * width + column.minimum(width - 1)] / 255
+
+
+def correlate(photos: Photos, patches: Patches, planes: Tensor) -> Tensor:
+    _, to_direction, centres = camera_parts(photos.cameras[patches.views])
+    projections, _, source_centres = camera_parts(photos.cameras[patches.sources])
+    middle = (to_direction @ pad(patches.centres, (0, 1), value=1.0)[..., None])[..., 0]
+    facing = (planes * middle).sum(-1, keepdim=True) > 0
+    planes = torch.where(facing, planes, middle)  # keeps the arithmetic of skipped patches finite
+    sight = (centres + middle / (planes * middle).sum(-1, keepdim=True))[:, None] - source_centres
+    seen = facing & (torch.cosine_similarity(planes[:, None], sight, dim=-1) > patches.least_cosine)
+    seen &= (projections[..., 2, :3] * sight).sum(-1) > 0
+
+    positions = patches.centres[..., None] + patches.offsets  # [P, 2, pixels]
+    directions = to_direction @ pad(positions, (0, 0, 0, 1), value=1.0)
+    epipoles = projections @ pad(centres, (0, 1), value=1.0)[:, None, :, None]
+    warped = projections[..., :3] @ directions[:, None] + epipoles * (planes[:, None] @ directions)[:, None]
+    own, own_framed = _centred(photos, patches.views[:, None], positions[:, None])
+    other, other_framed = _centred(photos, patches.sources, warped[:, :, :2] / warped[:, :, 2:])
+
+    def energy(patch: Tensor) -> Tensor:
+        return patch.square().sum((-2, -1)) + 3 * PATCH_PIXELS * patches.noise**2
+
+    correlation = (own * other).sum((-2, -1)) / (energy(own) * energy(other)).sqrt()
+    return torch.where(seen & own_framed & other_framed, correlation, 0)
+
+
+def _centred(photos: Photos, views: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+    """Colours [P, S, pixels, 3] less their mean at positions [P, S, 2, pixels], and whether all are in the frame."""
+    first, width, height = photos.frames[views][..., None].unbind(-2)
+    x, y = positions.unbind(-2)
+    framed = ((x >= 0) & (y >= 0) & (x < width - 1) & (y < height - 1)).all(-1, keepdim=True)
+    x, y = torch.where(framed, x, 0), torch.where(framed, y, 0)
+    corner = first + y.long() * width + x.long()
+
+    def along_row(start: Tensor) -> Tensor:
+        return torch.lerp(photos.pixels[start, :3].float(), photos.pixels[start + 1, :3].float(), x.frac()[..., None])
+
+    colours = torch.lerp(along_row(corner), along_row(corner + width), y.frac()[..., None])
+    return colours - colours.mean(-2, keepdim=True), framed[..., 0]

@@ -1,0 +1,1 @@
+"""Rays to colour, depth and normal."""

@@ -1,0 +1,61 @@
+"""The Python interface, which `fastsurf` exports."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+
+from fastsurf.config import Tree, nested, read_yaml, validated
+from fastsurf.runs import job
+from fastsurf.runs.events import Watcher
+from fastsurf.runs.run import Run
+from fastsurf.runs.settings import resolve
+from fastsurf.scene import Scene, SceneSettings, load
+
+AnyPath = str | PathLike[str]
+
+
+def load_scene(
+    source: AnyPath, masks: str = "auto", cameras: AnyPath | None = None, bounds: Sequence[float] | None = None
+) -> Scene:
+    """`source` is a folder, a name under $FASTSURF_DATA or ./data, or "demo"."""
+    tree = {"source": fspath(source), "masks": masks, "cameras": cameras and fspath(cameras), "bounds": bounds}
+    return load(validated(SceneSettings, tree))
+
+
+def train(
+    scene: Scene | AnyPath | None = None,
+    method: str | None = None,
+    preset: str | None = None,
+    *,
+    steps: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    backend: str | None = None,
+    config: AnyPath | None = None,
+    overrides: Mapping[str, object] | None = None,
+    out: AnyPath | None = None,
+    overwrite: bool = False,
+    watch: Watcher = lambda event: None,
+) -> Run:
+    """Trains, then writes the mesh. Arguments win over the `config` file, and dotted `overrides` over both."""
+    given: Tree = {"method": method, "preset": preset, "steps": steps, "minutes": minutes, "seed": seed}
+    given["backend"] = backend
+    if scene is not None:
+        given["scene"] = scene.settings.model_dump() if isinstance(scene, Scene) else {"source": fspath(scene)}
+    settings = resolve(
+        read_yaml(Path(config)) if config else {},
+        {key: value for key, value in given.items() if value is not None},
+        *(nested(key, value) for key, value in (overrides or {}).items()),
+    )
+    loaded = scene if isinstance(scene, Scene) and scene.settings == settings.scene else None
+    folder = Path(out or Path("runs", f"{Path(settings.scene.source).resolve().name}-{settings.method}"))
+    return job.start(settings, loaded, folder.expanduser(), overwrite, watch)
+
+
+def resume(folder: AnyPath, watch: Watcher = lambda event: None) -> Run:
+    """Carries a run on from its last checkpoint."""
+    return job.resume(Path(folder).expanduser(), watch)
+
+
+def load_run(folder: AnyPath) -> Run:
+    return Run(Path(folder).expanduser())

@@ -1,0 +1,1 @@
+"""Where along rays the field is worth evaluating."""

@@ -1,0 +1,45 @@
+"""Scenes that the package draws itself, in millimetres, with exact geometry."""
+
+import numpy as np
+
+from fastsurf.scene.cameras import Sphere
+from fastsurf.scene.demo.solids import Ball, Rod, Solid
+from fastsurf.scene.demo.studio import Subject, photograph
+from fastsurf.scene.photos import Album
+
+SPHERE = Sphere((0.0, 0.0, 0.0), 100.0)
+
+_FIGURE = Solid(
+    parts=(
+        Ball((0, 0, -14), 42),
+        Ball((0, 0, 42), 27),
+        Ball((0, -25, 64), 11),
+        Ball((0, 25, 64), 11),
+        Rod((0, -66, 10), (0, 66, -6), 7),
+        Rod((0, 0, -62), (0, 0, -50), 46),
+    ),
+    hollows=(Ball((50, 0, -12), 22), Ball((26, -10, 48), 7), Ball((26, 10, 48), 7)),
+)
+_HOLLOWS = Solid(
+    parts=(Ball((0, 0, 0), 62),),
+    hollows=(Rod((0, 0, 15), (0, 0, 70), 22), Ball((52, 0, -15), 28), Rod((-32, -70, -20), (-32, 70, -20), 12)),
+)
+_RODS = Solid(
+    parts=(
+        Rod((0, 0, -50), (0, 0, -38), 50),
+        Ball((0, 0, 40), 22),
+        Ball((62, 0, 25), 9),  # apart from the rest
+        *(Rod((x, y, -40), (x / 4, y / 4, 35), 1.5) for x, y in ((40, 0), (-20, 35), (-20, -35))),
+        Rod((0, -70, 45), (0, 70, 35), 1.5),
+    )
+)
+NAMES = {
+    "demo": Subject(_FIGURE),
+    "demo/hollows": Subject(_HOLLOWS),
+    "demo/rods": Subject(_RODS),
+    "demo/glossy": Subject(_FIGURE, pattern=0.05, gloss=0.6),
+}
+
+
+def draw(name: str) -> tuple[Album, np.ndarray]:
+    return photograph(NAMES[name])

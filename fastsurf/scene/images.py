@@ -1,0 +1,49 @@
+"""Photographs and masks, as people save them."""
+
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+
+from fastsurf.errors import FastsurfError
+
+SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
+LARGEST_SIDE = 16_384
+LARGEST_LABEL = 32  # a mask whose values stay below this holds labels, where any but zero is the object
+
+
+def image_files(folder: Path) -> list[Path]:
+    """Sorted as text, with stray files left out."""
+    files = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith("."))
+    return sorted(files, key=lambda path: path.name)
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Width and height, from the header alone."""
+    try:
+        height, width = iio.improps(path, plugin="pillow", index=0).shape[:2]
+    except OSError as error:
+        raise FastsurfError(f"{path} cannot be read as an image: {error}") from error
+    if not 2 <= min(width, height) <= max(width, height) <= LARGEST_SIDE:
+        raise FastsurfError(f"{path} is {width}×{height}. Each side must be from 2 to {LARGEST_SIDE} pixels.")
+    return width, height
+
+
+def read_rgba(path: Path) -> np.ndarray:
+    """[height, width, 4] uint8, in the stored orientation, which is the one that cameras describe."""
+    try:
+        with iio.imopen(path, "r", plugin="pillow") as file:
+            if file.properties(index=0).dtype.itemsize == 1:
+                return file.read(index=0, mode="RGBA", writeable_output=False)
+            grey = np.ceil(file.read(index=0) / 257).astype(np.uint8)  # Pillow's conversion would clip 16 bits
+    except OSError as error:
+        raise FastsurfError(f"{path} cannot be read as an image: {error}") from error
+    return np.stack([grey, grey, grey, np.full_like(grey, 255)], -1)
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """[height, width] bool, true on the object."""
+    red, green, blue, alpha = np.moveaxis(read_rgba(path), -1, 0)
+    values = alpha if alpha.min() < alpha.max() else np.maximum(np.maximum(red, green), blue)
+    brightest = values.max()
+    return values > (0 if brightest < LARGEST_LABEL else brightest // 2)

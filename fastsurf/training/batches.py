@@ -1,0 +1,63 @@
+"""Choosing pixels: from tiles of the photographs, more often where the error is high."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fastsurf.ops import Backend
+from fastsurf.ops.records import Photos, Rays
+
+TILES_ACROSS = 32
+TILES = TILES_ACROSS**2
+MEMORY = 0.8  # the share of a tile's record that outlives each reweighting
+
+
+class Batch(NamedTuple):
+    tiles: Tensor  # [R] int64
+    views: Tensor  # [R] int64
+    positions: Tensor  # [R, 2] column and row
+    rays: Rays
+    colour: Tensor  # [R, 3]
+    mask: Tensor  # [R], 1 on the object
+
+
+class PixelSampler(nn.Module):
+    record: Tensor  # [tiles, 2], summed error and rays
+    cumulative: Tensor  # [tiles] float64, the chance of drawing this tile or an earlier one
+
+    def __init__(self, photos: Photos, backend: Backend, focus: float) -> None:
+        """`focus` is the share of rays that follow the error; the rest spread evenly."""
+        super().__init__()
+        self.photos, self.backend, self.focus = photos, backend, focus
+        steps = torch.arange(TILES_ACROSS, device=backend.device)
+        sizes = (photos.frames[:, None, 1:] / TILES_ACROSS).expand(-1, TILES, -1)
+        self._boxes = torch.cat([torch.cartesian_prod(steps, steps).flip(1) * sizes, sizes], -1).flatten(0, 1)
+        self._views = torch.arange(len(self._boxes), device=backend.device) // TILES
+        rays = backend.rays(photos.cameras, self._views, self._boxes[:, :2] + self._boxes[:, 2:] / 2)
+        self._even = (rays.far > rays.near).double()
+        self.register_buffer("record", torch.zeros(len(self._boxes), 2, device=backend.device))
+        self.register_buffer("cumulative", self._even.cumsum(0) / self._even.sum())
+
+    def draw(self, count: int, generator: torch.Generator) -> Batch:
+        # Stratified draws come out in order, so neighbouring rays share cache lines.
+        random = torch.rand(count, 3, generator=generator, device=self.backend.device)
+        shares = (torch.arange(count, device=random.device, dtype=torch.float64) + random[:, 2]) / count
+        tiles = torch.searchsorted(self.cumulative[:-1], shares, right=True)
+        views, boxes = self._views.index_select(0, tiles), self._boxes.index_select(0, tiles)
+        positions = torch.addcmul(boxes[:, :2], boxes[:, 2:], random[:, :2]).floor()
+        pixels = self.backend.pixels(self.photos, views, positions)
+        rays = self.backend.rays(self.photos.cameras, views, positions)
+        return Batch(tiles, views, positions, rays, pixels[:, :3], pixels[:, 3])
+
+    def report(self, batch: Batch, errors: Tensor) -> None:
+        self.record[:, 0].index_add_(0, batch.tiles, errors)
+        self.record[:, 1].index_add_(0, batch.tiles, torch.ones_like(errors))
+
+    def reweight(self) -> None:
+        total, rays = self.record.unbind(1)
+        typical = total.sum() / rays.sum().clamp(min=1) + 1e-9
+        error = (total + typical) / (rays + 1) * self._even
+        chances = torch.lerp(self._even / self._even.sum(), error / error.sum(), self.focus)
+        self.cumulative = chances.cumsum(0)
+        self.record *= MEMORY

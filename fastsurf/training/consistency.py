@@ -1,0 +1,61 @@
+"""Patch photo-consistency: a patch, carried through the surface's tangent plane, should match in other views."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fastsurf.config import PositiveSchedule, Schedule, Settings, scheduled
+from fastsurf.estimators import Surface
+from fastsurf.ops import Backend
+from fastsurf.ops.records import Patches, Photos, camera_parts
+from fastsurf.training.batches import Batch
+
+LEAST_COSINE = 0.2  # more oblique views of a plane distort a patch too much
+SAME_VIEW_COSINE = 0.9994  # views within 2° of each other say nothing of depth
+
+
+class PatchSettings(Settings):
+    weight: Schedule
+    pitch: PositiveSchedule  # pixels between a patch's samples
+    sources: Annotated[int, Field(ge=1, le=64)]  # views that each patch is compared with,
+    neighbours: Annotated[int, Field(ge=1, le=64)]  # drawn from this many nearest
+    tolerance: PositiveSchedule  # 1 − correlation beyond which a source is probably occluded
+    noise: PositiveFloat
+    tilt: float = 1.0
+
+
+class PatchConsistency:
+    def __init__(self, settings: PatchSettings, photos: Photos, backend: Backend) -> None:
+        self.settings, self.photos, self.backend = settings, photos, backend
+        bearings = normalize(camera_parts(photos.cameras)[2], dim=-1)
+        closeness = bearings @ bearings.T
+        closeness[closeness > SAME_VIEW_COSINE] = -2
+        self._neighbours = closeness.topk(min(settings.neighbours, len(bearings) - 1)).indices
+        steps = torch.arange(6, device=backend.device) - 2.5
+        square = torch.cartesian_prod(steps, steps).flip(1)
+        self._offsets = square[square.abs().sum(1) < 5].T.contiguous()  # 6×6 without its corners
+
+    def loss(self, batch: Batch, surface: Surface, progress: float, generator: torch.Generator) -> Tensor:
+        settings = self.settings
+        order = torch.randperm(self._neighbours.shape[1], generator=generator, device=self.backend.device)
+        sources = self._neighbours[:, order[: settings.sources]].index_select(0, batch.views)
+        offsets = self._offsets * scheduled(settings.pitch, progress)
+        patches = Patches(batch.views, batch.positions, sources, offsets, settings.noise, LEAST_COSINE)
+        if settings.tilt != 1:
+            surface = surface._replace(gradient=torch.lerp(surface.gradient.detach(), surface.gradient, settings.tilt))
+        mismatch = 1 - self.backend.correlate(self.photos, patches, _tangent_planes(batch, surface))
+        # A source that matches badly is probably occluded or glinting, so its pull fades.
+        tolerance = scheduled(settings.tolerance, progress)
+        return scheduled(settings.weight, progress) * (1 - (tolerance / (mismatch + tolerance)).mean())
+
+
+def _tangent_planes(batch: Batch, surface: Surface) -> Tensor:
+    """[R, 3], zero where there is none to compare. Raising the level moves a plane away from the camera."""
+    slope = (surface.gradient * batch.rays.directions).sum(-1)
+    with torch.no_grad():
+        usable = surface.hit & (batch.mask > 0) & (slope < -LEAST_COSINE * surface.gradient.norm(dim=-1))
+    offset = slope * surface.depth - (surface.level - surface.level.detach())
+    return surface.gradient / torch.where(usable, offset, torch.inf)[:, None]
