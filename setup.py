@@ -8,6 +8,7 @@ from setuptools import Extension, setup
 
 KERNELS = Path("fastsurf/ops/cpu/kernels")
 COMMON_FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-fno-math-errno", "-ffp-contract=fast", "-pthread"]
+COMMON_FLAGS += ["-Wno-uninitialized"]  # GCC 12 warns about its own AVX-512 headers
 INSTRUCTION_SETS: dict[str, list[str]] = {"portable": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]

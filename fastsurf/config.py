@@ -77,6 +77,8 @@ def validated(settings: type[S], tree: Mapping[str, Any]) -> S:
         key = ".".join(part for part in fault["loc"] if isinstance(part, str))
         if fault["type"] == "extra_forbidden":
             raise FastsurfError(f"Unknown setting '{key}'. Did you mean '{_nearest_key(settings, key)}'?") from error
+        if fault["type"] == "missing":
+            raise FastsurfError(f"Setting '{key}' is missing.") from error
         reason = fault["msg"].removeprefix("Value error, ")
         raise FastsurfError(f"Setting '{key}' cannot be {fault['input']!r}. {reason}.") from error
 

@@ -1,2 +1,41 @@
-"""x"""
-def declare(p): pass
+"""Time training steps on each backend."""
+
+from argparse import ArgumentParser, Namespace
+
+NETWORK_KERNELS = ("field_forward", "field_backward", "colour_forward", "colour_backward")
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--scene", default="demo")
+    add("--method")
+    add("--preset")
+    add("--masks", choices=("auto", "on", "off"), default="off", help="default: off, which also times the background")
+
+
+def run(arguments: Namespace) -> None:
+    from fastsurf.runs.bench import matrix_multiply_rate, time_backends
+    from fastsurf.runs.settings import resolve
+    from fastsurf.scene import load
+
+    named = {name: value for name in ("method", "preset") if (value := getattr(arguments, name))}
+    settings = resolve(named, {"scene": {"source": arguments.scene, "masks": arguments.masks}})
+    print(f"{settings.method}, preset {settings.preset}, on {arguments.scene}: steps from the middle of a run", flush=True)
+    timings = time_backends(settings, load(settings.scene))
+    fastest, slowest = timings[0], timings[-1]
+    print(f"\n{'backend':12}{'threads':>8}{'ms a step':>11}{'rays/s':>11}{'samples/s':>12}{f'× {slowest.backend}':>14}")
+    for timing in timings:
+        seconds = timing.step_seconds
+        rates = f"{timing.rays / seconds:11,.0f}{timing.samples / seconds:12,.0f}"
+        print(f"{timing.backend:12}{timing.threads:8}{1000 * seconds:11.1f}{rates}{slowest.step_seconds / seconds:14.1f}")
+    if not fastest.kernel_seconds:
+        return
+    in_kernels = sum(fastest.kernel_seconds.values())
+    print(f"\nA step on {fastest.backend} spends {in_kernels / fastest.step_seconds:.0%} in the kernels:")
+    parts = fastest.kernel_seconds | {"PyTorch and Python": fastest.step_seconds - in_kernels}
+    for name, seconds in sorted(parts.items(), key=lambda part: -part[1]):
+        print(f"  {name:22}{1000 * seconds:7.2f} ms{seconds / fastest.step_seconds:7.1%}")
+    rate = fastest.network_operations / sum(fastest.kernel_seconds[name] for name in NETWORK_KERNELS)
+    peak = matrix_multiply_rate()
+    print(f"\nThe network kernels, table reads and writes included, run at {rate / 1e9:.0f} GFLOP/s:")
+    print(f"{rate / peak:.0%} of the {peak / 1e9:.0f} GFLOP/s that torch.mm reaches here.")

@@ -1,10 +1,8 @@
 """NeuS (Wang et al., 2021): a signed distance whose weight peaks at the zero crossing."""
 
 import math
-from typing import Annotated
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from fastsurf.config import PositiveSchedule, scheduled
@@ -15,7 +13,7 @@ BAND_LOGITS = 5.0  # ±5 / s holds 99% of a crossing's weight
 
 
 class NeusSettings(EstimatorSettings):
-    samples: Annotated[int, Field(ge=2, le=512)]
+    samples: PositiveSchedule
     least_sharpness: PositiveSchedule  # the learned s stays between these two
     most_sharpness: PositiveSchedule
 
@@ -39,7 +37,7 @@ class Neus(Estimator):
 
     def place(self, rays: Rays, march: March, jitter: Tensor, progress: float) -> Samples:
         reach = self.empty_above(progress)
-        return march(Band(-reach, reach), self.settings.samples)
+        return march(Band(-reach, reach), math.ceil(scheduled(self.settings.samples, progress)))
 
     def alpha(self, samples: Samples, geometry: Geometry, progress: float) -> Tensor:
         # Each sample stands for the section between the midpoints to its neighbours. Rays start in empty space.

@@ -1,12 +1,11 @@
 """UNISURF (Oechsle, Peng and Geiger, 2021): occupancy as alpha, sampled in a shrinking window round the surface."""
 
-from typing import Annotated
+import math
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
-from fastsurf.config import PositiveSchedule, scheduled
+from fastsurf.config import PositiveSchedule, Schedule, scheduled
 from fastsurf.estimators.base import Estimator, EstimatorSettings, March
 from fastsurf.ops.records import Band, Geometry, Rays, Samples
 
@@ -15,8 +14,8 @@ EMPTY_LOGIT = 4.0  # an occupancy below 2% is not worth marching through
 
 class UnisurfSettings(EstimatorSettings):
     window: PositiveSchedule  # half its length
-    window_samples: Annotated[int, Field(ge=1, le=256)]
-    free_samples: Annotated[int, Field(ge=0, le=256)]
+    window_samples: PositiveSchedule
+    free_samples: Schedule
     sharpness: PositiveSchedule  # occupancy is sigmoid(−sharpness × level)
 
 
@@ -29,7 +28,8 @@ class Unisurf(Estimator):
 
     def place(self, rays: Rays, march: March, jitter: Tensor, progress: float) -> Samples:
         nearly_hit, depth, hit = march(Band(0.0, self.empty_above(progress)), 1)
-        inside, free = self.settings.window_samples, self.settings.free_samples
+        counts = self.settings.window_samples, self.settings.free_samples
+        inside, free = (math.ceil(scheduled(count, progress)) for count in counts)
         window = scheduled(self.settings.window, progress)
         start, end = (depth - window).maximum(rays.near), (depth + window).minimum(rays.far)
         # Free space gets so few samples that they are put in step with a place where the ray came close.

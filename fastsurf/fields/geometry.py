@@ -19,7 +19,7 @@ class FieldSettings(Settings):
     finest: Annotated[int, Field(ge=2, le=8192)]
     log2_rows: Annotated[int, Field(ge=8, le=22)]
     detail: PositiveSchedule  # levels of a higher resolution than this are off
-    start_radius: Annotated[float, Field(gt=0, lt=1)]
+    start_radius: Annotated[float, Field(ge=0, lt=1)]
 
 
 class GeometryField(nn.Module):

@@ -8,9 +8,9 @@ import torch
 from fastsurf.errors import FastsurfError
 from fastsurf.ops.cpu import CpuBackend
 from fastsurf.ops.cpu.library import instruction_sets
-from fastsurf.ops.reference import ADAM_BETAS, Backend
+from fastsurf.ops.reference import Backend
 
-__all__ = ["ADAM_BETAS", "Backend", "available_backends", "slow_path_notice", "using_backend"]
+__all__ = ["Backend", "available_backends", "slow_path_notice", "using_backend"]
 
 BACKENDS = ("cpu", "reference")  # fastest first
 NOT_BUILT = (

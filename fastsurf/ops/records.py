@@ -68,6 +68,6 @@ class Patches(NamedTuple):
     views: Tensor  # [P] int64, the photograph that each is cut from
     centres: Tensor  # [P, 2] column and row
     sources: Tensor  # [P, S] int64, the views to compare with
-    offsets: Tensor  # [2, PATCH_PIXELS], in pixels from the centre
+    offsets: Tensor  # [2, PATCH_PIXELS], in pixels from the centre, symmetric about both axes
     noise: float  # grey levels of contrast that count as none
     least_cosine: float  # a source that sees the plane more obliquely is left out

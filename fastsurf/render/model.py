@@ -14,6 +14,7 @@ from fastsurf.ops.records import Band, Geometry, Rays, Samples
 from fastsurf.sampling.occupancy import MarchSettings, OccupancyGrid
 
 OPAQUE_BELOW = 0.05  # transmittance
+CUT_SHORT_OPAQUE_BELOW = 0.6  # for a ray that is still going deeper at its last sample
 
 
 class ModelSettings(Settings):
@@ -29,9 +30,6 @@ class Rendering(NamedTuple):
     opaque: Tensor  # [R] bool
     samples: Samples
     geometry: Geometry  # [R, K]
-
-    def opacity(self) -> Tensor:
-        return torch.where(self.opaque, 1, 1 - self.transmittance)
 
 
 class Model(nn.Module):
@@ -64,7 +62,9 @@ class Model(nn.Module):
         alpha = self.estimator.alpha(samples, geometry, self.progress)
         colour, transmittance = self.backend.composite(alpha, self.colour(geometry, rays.directions))
         # Samples end just behind the surface, so some light always leaks. Left in, it would inflate the object.
-        opaque = transmittance < OPAQUE_BELOW
+        level = geometry.level.detach()
+        cut_short = level[:, -1] <= level.amin(1).clamp(max=0)
+        opaque = transmittance < torch.where(cut_short, CUT_SHORT_OPAQUE_BELOW, OPAQUE_BELOW)
         colour = colour / (1 - transmittance * opaque)[:, None]
         if self.background:
             colour = torch.addcmul(colour, transmittance[:, None], self.background(rays, jitter, ~opaque))

@@ -10,7 +10,8 @@ from fastsurf.ops.records import Photos, Rays
 
 TILES_ACROSS = 32
 TILES = TILES_ACROSS**2
-MEMORY = 0.8  # the share of a tile's record that outlives each reweighting
+LARGEST_ERROR = 10.0  # times the mean; one wild ray must not draw a crowd
+MEMORY = 0.9  # the share of a tile's record that outlives each reweighting
 
 
 class Batch(NamedTuple):
@@ -19,17 +20,16 @@ class Batch(NamedTuple):
     positions: Tensor  # [R, 2] column and row
     rays: Rays
     colour: Tensor  # [R, 3]
-    mask: Tensor  # [R], 1 on the object
+    mask: Tensor  # [R], 1 on the object, and everywhere if there are no masks
 
 
 class PixelSampler(nn.Module):
     record: Tensor  # [tiles, 2], summed error and rays
     cumulative: Tensor  # [tiles] float64, the chance of drawing this tile or an earlier one
 
-    def __init__(self, photos: Photos, backend: Backend, focus: float) -> None:
-        """`focus` is the share of rays that follow the error; the rest spread evenly."""
+    def __init__(self, photos: Photos, masked: bool, backend: Backend) -> None:
         super().__init__()
-        self.photos, self.backend, self.focus = photos, backend, focus
+        self.photos, self.masked, self.backend = photos, masked, backend
         steps = torch.arange(TILES_ACROSS, device=backend.device)
         sizes = (photos.frames[:, None, 1:] / TILES_ACROSS).expand(-1, TILES, -1)
         self._boxes = torch.cat([torch.cartesian_prod(steps, steps).flip(1) * sizes, sizes], -1).flatten(0, 1)
@@ -48,16 +48,19 @@ class PixelSampler(nn.Module):
         positions = torch.addcmul(boxes[:, :2], boxes[:, 2:], random[:, :2]).floor()
         pixels = self.backend.pixels(self.photos, views, positions)
         rays = self.backend.rays(self.photos.cameras, views, positions)
-        return Batch(tiles, views, positions, rays, pixels[:, :3], pixels[:, 3])
+        mask = pixels[:, 3] if self.masked else torch.ones_like(rays.near)
+        return Batch(tiles, views, positions, rays, pixels[:, :3], mask)
 
     def report(self, batch: Batch, errors: Tensor) -> None:
-        self.record[:, 0].index_add_(0, batch.tiles, errors)
+        """Only the ratios between errors [R] count, since their scale drifts over a run."""
+        self.record[:, 0].index_add_(0, batch.tiles, (errors / errors.mean()).nan_to_num(0, 0).clamp(max=LARGEST_ERROR))
         self.record[:, 1].index_add_(0, batch.tiles, torch.ones_like(errors))
 
-    def reweight(self) -> None:
+    def reweight(self, focus: float) -> None:
+        """`focus` is the share of rays that follow the error; the rest spread evenly."""
         total, rays = self.record.unbind(1)
         typical = total.sum() / rays.sum().clamp(min=1) + 1e-9
         error = (total + typical) / (rays + 1) * self._even
-        chances = torch.lerp(self._even / self._even.sum(), error / error.sum(), self.focus)
+        chances = torch.lerp(self._even / self._even.sum(), error / error.sum(), focus)
         self.cumulative = chances.cumsum(0)
         self.record *= MEMORY

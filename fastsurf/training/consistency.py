@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -13,6 +13,8 @@ from fastsurf.ops import Backend
 from fastsurf.ops.records import Patches, Photos, camera_parts
 from fastsurf.training.batches import Batch
 
+LEAST_CORRELATION = 0.2
+NOISE = 1.0  # grey levels
 LEAST_COSINE = 0.2  # more oblique views of a plane distort a patch too much
 SAME_VIEW_COSINE = 0.9994  # views within 2° of each other say nothing of depth
 
@@ -22,9 +24,6 @@ class PatchSettings(Settings):
     pitch: PositiveSchedule  # pixels between a patch's samples
     sources: Annotated[int, Field(ge=1, le=64)]  # views that each patch is compared with,
     neighbours: Annotated[int, Field(ge=1, le=64)]  # drawn from this many nearest
-    tolerance: PositiveSchedule  # 1 − correlation beyond which a source is probably occluded
-    noise: PositiveFloat
-    tilt: float = 1.0
 
 
 class PatchConsistency:
@@ -43,13 +42,11 @@ class PatchConsistency:
         order = torch.randperm(self._neighbours.shape[1], generator=generator, device=self.backend.device)
         sources = self._neighbours[:, order[: settings.sources]].index_select(0, batch.views)
         offsets = self._offsets * scheduled(settings.pitch, progress)
-        patches = Patches(batch.views, batch.positions, sources, offsets, settings.noise, LEAST_COSINE)
-        if settings.tilt != 1:
-            surface = surface._replace(gradient=torch.lerp(surface.gradient.detach(), surface.gradient, settings.tilt))
-        mismatch = 1 - self.backend.correlate(self.photos, patches, _tangent_planes(batch, surface))
-        # A source that matches badly is probably occluded or glinting, so its pull fades.
-        tolerance = scheduled(settings.tolerance, progress)
-        return scheduled(settings.weight, progress) * (1 - (tolerance / (mismatch + tolerance)).mean())
+        patches = Patches(batch.views, batch.positions, sources, offsets, NOISE, LEAST_COSINE)
+        correlation = self.backend.correlate(self.photos, patches, _tangent_planes(batch, surface))
+        # A source that matches badly is probably occluded or glinting, so its pull fades to nothing.
+        agreement = (correlation - LEAST_CORRELATION).relu().square().mean() / (1 - LEAST_CORRELATION) ** 2
+        return scheduled(settings.weight, progress) * (1 - agreement)
 
 
 def _tangent_planes(batch: Batch, surface: Surface) -> Tensor:

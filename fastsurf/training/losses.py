@@ -1,4 +1,4 @@
-"""How far a rendering is from the photographs."""
+"""How far a rendering is from the photographs, and a prior against matter that they do not call for."""
 
 import torch
 from torch import Tensor
@@ -10,15 +10,29 @@ CLIPPED_ABOVE = 0.98
 LEAST_PROBABILITY = 1e-4
 
 
-def colour_errors(predicted: Tensor, batch: Batch, clipped_as_bounds: bool) -> Tensor:
-    """L1 [R], summed over channels, on the object's pixels."""
+def colour_errors(predicted: Tensor, batch: Batch, clipped_as_bounds: bool, outlier: float | None) -> Tensor:
+    """L1 [R], summed over channels. Errors well above `outlier`, such as highlights, count for less."""
     difference = predicted - batch.colour
     if clipped_as_bounds:  # the true colour of a clipped pixel may be any brighter
-        difference = torch.where(batch.colour > CLIPPED_ABOVE, difference.clamp(max=0), difference)
-    return difference.abs().sum(-1) * batch.mask
+        difference = difference * ((batch.colour < CLIPPED_ABOVE) | (difference < 0))
+    errors = difference.abs().sum(-1) * batch.mask
+    return (errors / outlier).log1p() * (2 * outlier) if outlier else errors
 
 
 def mask_errors(rendering: Rendering, batch: Batch) -> Tensor:
     """Cross-entropy [R] between opacity and mask. An added floor keeps the gradient that a clamp would lose."""
-    agreement = torch.lerp(rendering.transmittance, rendering.opacity(), batch.mask)
-    return -(agreement + LEAST_PROBABILITY).log()
+    opacity = torch.where(rendering.opaque, 1, 1 - rendering.transmittance)
+    return -(torch.lerp(rendering.transmittance, opacity, batch.mask) + LEAST_PROBABILITY).log()
+
+
+def near_misses(rendering: Rendering, batch: Batch, empty_above: float) -> Tensor:
+    """How closely each ray [R] brushes past matter on its way to a surface.
+
+    A price on this wears every outline down until the photographs push back, so floaters go. It leaves out the
+    approach to the surface itself, where it would dent plain regions.
+    """
+    level, gradient, _ = rendering.geometry
+    with torch.no_grad():
+        leaving = (gradient * batch.rays.directions[:, None]).sum(-1) > 0
+        counted = leaving & (rendering.samples.t < rendering.samples.depth[:, None])
+    return (torch.sigmoid(level * (-4 / empty_above)) * counted).sum(1)

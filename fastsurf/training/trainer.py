@@ -1,5 +1,6 @@
 """One training step, from pixels to an update."""
 
+import math
 from typing import Annotated
 
 import torch
@@ -11,10 +12,10 @@ from fastsurf.config import PositiveSchedule, Schedule, Settings, scheduled
 from fastsurf.errors import FastsurfError
 from fastsurf.estimators import Surface
 from fastsurf.ops.records import Photos, Rays, Samples
-from fastsurf.render.model import Model
+from fastsurf.render.model import Model, Rendering
 from fastsurf.training.batches import Batch, PixelSampler
 from fastsurf.training.consistency import PatchConsistency, PatchSettings
-from fastsurf.training.losses import colour_errors, mask_errors
+from fastsurf.training.losses import colour_errors, mask_errors, near_misses
 from fastsurf.training.optimiser import Optimiser, RateSettings
 
 LONGEST_REFRESH_INTERVAL = 64
@@ -23,9 +24,11 @@ MOST_BAD_STEPS = 10
 
 class TrainSettings(Settings):
     rays: Annotated[int, Field(ge=1, le=2**20)]
-    focus: Annotated[float, Field(ge=0, le=1)]
+    focus: Schedule  # the share of rays that go where the error is
     mask: Schedule
-    opacity: Schedule  # without masks, a price on it gives the backdrop whatever it can explain
+    floaters: Schedule
+    floaters_on_backdrop: Schedule  # apart, since early on it could wear the whole object away
+    outlier: PositiveSchedule | None
     clipped_as_bounds: bool
     smoothness_reach: PositiveSchedule
     patches: PatchSettings
@@ -37,7 +40,7 @@ class Trainer(nn.Module):
         super().__init__()
         self.settings, self.model = settings, model
         self.generator = torch.Generator(model.backend.device).manual_seed(seed)
-        self.pixels = PixelSampler(photos, model.backend, settings.focus)
+        self.pixels = PixelSampler(photos, model.background is None, model.backend)
         self.patches = PatchConsistency(settings.patches, photos, model.backend)
         self.optimiser = Optimiser(settings.rates, model)
         self._bad_steps = 0
@@ -48,35 +51,38 @@ class Trainer(nn.Module):
         if _refresh_is_due(step):
             self.model.refresh_grid()
         if step % LONGEST_REFRESH_INTERVAL == 0:
-            self.pixels.reweight()
+            self.pixels.reweight(min(scheduled(self.settings.focus, progress), 1.0))
         batch = self.pixels.draw(self.settings.rays, self.generator)
-        errors, penalties = self.losses(batch, progress)
-        loss = sum(penalties.values(), errors.mean())
-        self._bad_steps = 0 if loss.isfinite() else self._bad_steps + 1
+        rendering = self.model.render(batch.rays, self._random(self.settings.rays))
+        loss = torch.stack(list(self.losses(batch, rendering, progress).values())).sum()
+        value = loss.item()
+        self._bad_steps = 0 if math.isfinite(value) else self._bad_steps + 1
         if self._bad_steps >= MOST_BAD_STEPS:
             raise FastsurfError(f"The loss has been NaN since step {step + 1 - MOST_BAD_STEPS}. Lower train.rates.")
         if not self._bad_steps:
+            # Rays are best spent where the error still pulls on the surface.
+            rendering.geometry.level.register_hook(lambda pull: self.pixels.report(batch, pull.abs().sum(1)))
             loss.backward()
             self.optimiser.step(step, progress, self.model.field.active_levels)
-            self.pixels.report(batch, errors.detach().clamp(min=0))
-        return loss.item()
+        return value
 
-    def losses(self, batch: Batch, progress: float) -> tuple[Tensor, dict[str, Tensor]]:
-        """Each ray's error [R], and the weighted terms that belong to the whole batch."""
+    def losses(self, batch: Batch, rendering: Rendering, progress: float) -> dict[str, Tensor]:
+        """The weighted terms."""
         model, settings = self.model, self.settings
-        rendering = model.render(batch.rays, self._random(len(batch.views)))
         surface = self._surface(batch.rays, rendering.samples, scheduled(settings.smoothness_reach, progress))
-        penalties = model.estimator.penalties(rendering.geometry, surface, progress)
-        if model.background:
-            batch = batch._replace(mask=torch.ones_like(batch.mask))
-        errors = colour_errors(model.exposure(rendering.colour, batch.views), batch, settings.clipped_as_bounds)
-        if model.background:
-            penalties["opacity"] = scheduled(settings.opacity, progress) * rendering.opacity().mean()
-        else:
-            errors = errors + scheduled(settings.mask, progress) * mask_errors(rendering, batch)
+        terms = model.estimator.penalties(rendering.geometry, surface, progress)
+        predicted = model.exposure(rendering.colour, batch.views)
+        outlier = scheduled(settings.outlier, progress) if settings.outlier else None
+        terms["colour"] = colour_errors(predicted, batch, settings.clipped_as_bounds, outlier).mean()
+        if self.pixels.masked:
+            terms["mask"] = scheduled(settings.mask, progress) * mask_errors(rendering, batch).mean()
+        prices = scheduled(settings.floaters, progress), scheduled(settings.floaters_on_backdrop, progress)
+        if any(prices):  # in proportion to the colour error, so that a dim scene is not worn away
+            passing = near_misses(rendering, batch, model.estimator.empty_above(progress))
+            terms["floaters"] = terms["colour"].detach() * (passing * torch.where(surface.hit, *prices)).mean()
         if scheduled(settings.patches.weight, progress):
-            penalties["patches"] = self.patches.loss(batch, surface, progress, self.generator)
-        return errors, penalties
+            terms["patches"] = self.patches.loss(batch, surface, progress, self.generator)
+        return terms
 
     def _surface(self, rays: Rays, samples: Samples, reach: float) -> Surface:
         points = rays.at(samples.depth[:, None])[:, 0]

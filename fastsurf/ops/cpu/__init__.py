@@ -24,16 +24,14 @@ class CpuBackend(Backend):
     def __init__(self, instruction_set: str, threads: int) -> None:
         super().__init__(torch.device("cpu"))
         self.instruction_set, self.threads = instruction_set, threads
-        self.kernels = Kernels(instruction_set)
+        self.kernels = Kernels(instruction_set, self.kernel_seconds)
         self.kernels("set_threads", threads)
 
     def describe(self) -> str:
         return f"{super().describe()} ({self.instruction_set}, threads: {self.threads})"
 
     def zeros(self, *shape: int) -> Tensor:
-        memory = torch.empty(shape)
-        self.kernels("prefer_huge_pages", memory, memory.nbytes)
-        return memory.zero_()
+        return self.kernels.allocate(*shape).zero_()
 
     def rays(self, cameras: Tensor, views: Tensor, positions: Tensor) -> Rays:
         count = len(views)

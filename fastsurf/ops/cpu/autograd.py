@@ -30,19 +30,24 @@ class Field(Function):
     ) -> tuple[Tensor, Tensor, Tensor]:
         shape, count = points.shape[:-1], points.numel() // 3
         padded = -(-count // TILE) * TILE
-        tape = torch.empty(TAPE_FLOATS, padded, ROW_WIDTH * len(field.levels)) if training else None
+        ctx.encoded = padded * ROW_WIDTH * len(field.levels)
+        ctx.tape = kernels.borrow((TAPE_FLOATS + 1) * ctx.encoded) if training else None  # the last part is scratch
         outputs = torch.empty(shape), torch.empty(*shape, 3), torch.empty(*shape, FEATURES)
-        kernels("field_forward", field, points, count, *outputs, tape)
+        kernels("field_forward", field, points, count, *outputs, ctx.tape)
         ctx.kernels, ctx.field = kernels, field
-        ctx.save_for_backward(points, tape)
+        ctx.save_for_backward(points)
         return outputs
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        points, tape = ctx.saved_tensors
-        d_weights, scratch = torch.empty_like(ctx.field.weights), torch.empty_like(tape[0])
+        (points,), tape = ctx.saved_tensors, ctx.tape
+        if tape is None:
+            raise RuntimeError("The field's backward pass can run only once.")
+        d_weights, scratch = torch.empty_like(ctx.field.weights), tape[TAPE_FLOATS * ctx.encoded :]
         inputs = ctx.field, points, points.numel() // 3, tape, *(d.contiguous() for d in d_outputs)
         ctx.kernels("field_backward", *inputs, scratch, d_weights, _gradient_of(ctx.field.table))
+        ctx.kernels.give_back(tape)
+        ctx.tape = None
         return None, None, None, d_weights, None
 
 

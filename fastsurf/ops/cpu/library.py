@@ -4,7 +4,6 @@ import ctypes
 import functools
 import importlib.util
 import time
-from collections import Counter
 
 import torch
 from torch import Tensor
@@ -44,16 +43,31 @@ def instruction_sets() -> list[str]:
 
 
 class Kernels:
-    def __init__(self, instruction_set: str) -> None:
-        self._library = _open(instruction_set)
-        self.seconds: Counter[str] = Counter()
+    def __init__(self, instruction_set: str, seconds: dict[str, float]) -> None:
+        """Adds the time of every call to `seconds`, under the kernel's name."""
+        self._library, self._seconds = _open(instruction_set), seconds
+        self._spare: list[Tensor] = []
+
+    def allocate(self, *shape: int) -> Tensor:
+        memory = torch.empty(shape)
+        self("prefer_huge_pages", memory, memory.nbytes)
+        return memory
+
+    def borrow(self, floats: int) -> Tensor:
+        """At least this much memory. Fresh memory of this size would be paged in again at every step."""
+        if self._spare and len(spare := self._spare.pop()) >= floats:
+            return spare
+        return self.allocate(floats)
+
+    def give_back(self, memory: Tensor) -> None:
+        self._spare.append(memory)
 
     def __call__(self, name: str, *arguments: Tensor | FieldParameters | GridLevel | int | float | None) -> None:
         """Integers go as int64 and floats as float32, so a float argument must be a Python float."""
         converted = [_to_c(argument) for argument in arguments]
         start = time.perf_counter()
         getattr(self._library, name)(*converted)
-        self.seconds[name] += time.perf_counter() - start  # type: ignore[assignment]
+        self._seconds[name] = self._seconds.get(name, 0.0) + time.perf_counter() - start
 
 
 def checked(tensor: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -20,6 +20,7 @@ class Backend:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
+        self.kernel_seconds: dict[str, float] = {}  # time spent so far in each native kernel
 
     def describe(self) -> str:
         return f"{self.name} on {self.device}"

@@ -31,6 +31,12 @@ def march(level: Level, occupied: Tensor, rays: Rays, jitter: Tensor, step: floa
     enters, leaves = (((bound - before) / change).clamp(0, 1) for bound in (band.outer, band.inner))
     lengths = (enters - leaves).abs() * step * (visited & (torch.minimum(before, now) < band.outer))
     starts = t - step + torch.minimum(enters, leaves) * step
+    # A band may be much thinner than a step, so there the level is taken as linear to and from the root.
+    root, crossing = depth[:, None], hit & (numbers == first)
+    ahead = (root - (t - step)) * (band.outer / before).clamp(0, 1)
+    behind = (t - root) * (band.inner / now).clamp(0, 1)
+    starts, lengths = torch.where(crossing, root - ahead, starts), torch.where(crossing, ahead + behind, lengths)
+
     shares = (torch.arange(count, device=t.device) + jitter[:, None]) / count
     whole_chord = torch.lerp(rays.near[:, None], rays.far[:, None], shares)
     in_band = lengths.sum(1, keepdim=True) > 0

@@ -34,8 +34,8 @@ def correlate(photos: Photos, patches: Patches, planes: Tensor) -> Tensor:
     directions = to_direction @ pad(positions, (0, 0, 0, 1), value=1.0)
     epipoles = projections @ pad(centres, (0, 1), value=1.0)[:, None, :, None]
     warped = projections[..., :3] @ directions[:, None] + epipoles * (planes[:, None] @ directions)[:, None]
-    own, own_framed = _centred(photos, patches.views[:, None], positions[:, None])
-    other, other_framed = _centred(photos, patches.sources, warped[:, :, :2] / warped[:, :, 2:])
+    own, own_framed = _texture(photos, patches.views[:, None], positions[:, None], patches.offsets)
+    other, other_framed = _texture(photos, patches.sources, warped[:, :, :2] / warped[:, :, 2:], patches.offsets)
 
     def energy(patch: Tensor) -> Tensor:
         return patch.square().sum((-2, -1)) + 3 * PATCH_PIXELS * patches.noise**2
@@ -44,8 +44,11 @@ def correlate(photos: Photos, patches: Patches, planes: Tensor) -> Tensor:
     return torch.where(seen & own_framed & other_framed, correlation, 0)
 
 
-def _centred(photos: Photos, views: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-    """Colours [P, S, pixels, 3] less their mean at positions [P, S, 2, pixels], and whether all are in the frame."""
+def _texture(photos: Photos, views: Tensor, positions: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """Colours [P, S, pixels, 3] at positions [P, S, 2, pixels], and whether all are in the frame.
+
+    Their mean and ramp are removed: those are shading, which matches at any depth.
+    """
     first, width, height = photos.frames[views][..., None].unbind(-2)
     x, y = positions.unbind(-2)
     framed = ((x >= 0) & (y >= 0) & (x < width - 1) & (y < height - 1)).all(-1, keepdim=True)
@@ -56,4 +59,5 @@ def _centred(photos: Photos, views: Tensor, positions: Tensor) -> tuple[Tensor, 
         return torch.lerp(photos.pixels[start, :3].float(), photos.pixels[start + 1, :3].float(), x.frac()[..., None])
 
     colours = torch.lerp(along_row(corner), along_row(corner + width), y.frac()[..., None])
-    return colours - colours.mean(-2, keepdim=True), framed[..., 0]
+    ramps = normalize(offsets, dim=1)
+    return colours - colours.mean(-2, keepdim=True) - ramps.T @ (ramps @ colours), framed[..., 0]

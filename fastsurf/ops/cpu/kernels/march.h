@@ -21,6 +21,11 @@ struct Stretch {
   float start, length;
 };
 
+struct Bracket {
+  float t_out, level_out, t_in, level_in;
+  float root() const { return t_out + (t_in - t_out) * level_out / (level_out - level_in); }
+};
+
 struct Walker {
   Vec3 origin, direction;
   float start;               // distance of step 0
@@ -29,7 +34,8 @@ struct Walker {
   int last = -2;             // the latest step evaluated
   float last_level = 0, in_band = 0;
   bool hit = false;
-  float t_out = 0, level_out = 0, t_in = 0, level_in = 0;  // the bracket round the first crossing
+  Bracket crossing, bracket;  // the step with the first zero, and what the secant steps leave of it
+  int crossing_stretch = 0;
 
   // The next step that lies in an occupied cell, or -1.
   int advance(const Occupancy& grid, float step) {
@@ -42,8 +48,6 @@ struct Walker {
     pending &= pending - 1;
     return scanned - kLanes + lane;
   }
-
-  float root() const { return t_out + (t_in - t_out) * level_out / (level_out - level_in); }
 };
 
 EXPORT void march(const FieldArguments* arguments, const int32_t* occupied, int64_t resolution, const Vec3* origins,
@@ -81,13 +85,16 @@ EXPORT void march(const FieldArguments* arguments, const int32_t* occupied, int6
       for (int i = 0; i < asked; ++i) {
         Walker& w = walkers[live[i]];
         const float before = numbers[i] == w.last + 1 ? w.last_level : outer, now = levels[i], at = w.start + numbers[i] * step;
-        if (std::min(before, now) < outer) {
+        if (now < 0 || std::min(before, now) < outer) {
           const float change = now == before ? 1e-12f : now - before;
           const float a = clamped((outer - before) / change, 0.f, 1.f), b = clamped((inner - before) / change, 0.f, 1.f);
           stretches.push_back({live[i], at - step + std::min(a, b) * step, std::fabs(a - b) * step});
-          w.in_band += stretches.back().length;
         }
-        if (now < 0 && !w.hit) w.hit = true, w.t_out = at - step, w.level_out = before, w.t_in = at, w.level_in = now;
+        if (now < 0 && !w.hit) {
+          w.hit = true;
+          w.bracket = w.crossing = {at - step, before, at, now};
+          w.crossing_stretch = int(stretches.size()) - 1;
+        }
         w.last = numbers[i];
         w.last_level = now;
         if (now >= inner) live[alive++] = live[i];
@@ -97,22 +104,31 @@ EXPORT void march(const FieldArguments* arguments, const int32_t* occupied, int6
     for (int r = 0; r < count; ++r)
       if (walkers[r].hit) live[alive++] = r;
     for (int round = 0; round < kSecantSteps; ++round) {
-      for (int i = 0; i < alive; ++i) points[i] = walkers[live[i]].origin + walkers[live[i]].direction * walkers[live[i]].root();
+      for (int i = 0; i < alive; ++i) points[i] = walkers[live[i]].origin + walkers[live[i]].direction * walkers[live[i]].bracket.root();
       field.levels(points, alive, levels);
       for (int i = 0; i < alive; ++i) {
-        Walker& w = walkers[live[i]];
-        const float root = w.root();
-        if (levels[i] < 0) w.t_in = root, w.level_in = levels[i];
-        else w.t_out = root, w.level_out = levels[i];
+        Bracket& b = walkers[live[i]].bracket;
+        const float root = b.root();
+        if (levels[i] < 0) b.t_in = root, b.level_in = levels[i];
+        else b.t_out = root, b.level_out = levels[i];
       }
     }
+    // A band may be much thinner than a step, so there the level is taken as linear to and from the root.
+    for (int i = 0; i < alive; ++i) {
+      const Walker& w = walkers[live[i]];
+      const float root = w.bracket.root();
+      const float ahead = (root - w.crossing.t_out) * clamped(outer / w.crossing.level_out, 0.f, 1.f);
+      const float behind = (w.crossing.t_in - root) * clamped(inner / w.crossing.level_in, 0.f, 1.f);
+      stretches[w.crossing_stretch] = {live[i], root - ahead, ahead + behind};
+    }
+    for (const Stretch& stretch : stretches) walkers[stretch.ray].in_band += stretch.length;
 
     int64_t placed[kRaysPerMarchTask] = {};
     float passed[kRaysPerMarchTask] = {};
     for (int r = 0; r < count; ++r) {
       const int64_t ray = begin + r;
       hit[ray] = walkers[r].hit;
-      depth[ray] = walkers[r].hit ? walkers[r].root() : far[ray];
+      depth[ray] = walkers[r].hit ? walkers[r].bracket.root() : far[ray];
       if (!(walkers[r].in_band > 0)) stretches.push_back({r, near[ray], walkers[r].in_band = far[ray] - near[ray]});
     }
     for (const Stretch& stretch : stretches) {

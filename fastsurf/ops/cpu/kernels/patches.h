@@ -5,13 +5,13 @@
 constexpr int kPatchPixels = 32, kPatchVectors = kPatchPixels / kLanes;
 constexpr int64_t kPatchesPerTask = 32;
 
-// One patch of one photograph, with each channel's mean removed.
+// One patch of one photograph, less each channel's mean and ramp: those are shading, which matches at any depth.
 struct Patch {
   Floats colour[kPatchVectors][3], by_x[kPatchVectors][3], by_y[kPatchVectors][3];
   float energy;
 
   template <bool WithSlopes>
-  INLINE void read(const int32_t* pixels, const Frame& frame, const Floats* x, const Floats* y, float noise) {
+  INLINE void read(const int32_t* pixels, const Frame& frame, const Floats* x, const Floats* y, const float* ramps, float noise) {
     const int32_t* image = pixels + frame.first_pixel;
     const int32_t width = int32_t(frame.width);
     Floats totals[3] = {}, squares = {};
@@ -30,7 +30,14 @@ struct Patch {
     }
     for (int c = 0; c < 3; ++c) {
       const float mean = sum(totals[c]) / kPatchPixels;
-      for (int v = 0; v < kPatchVectors; ++v) colour[v][c] -= mean, squares += colour[v][c] * colour[v][c];
+      const float *across = ramps, *down = ramps + kPatchPixels;
+      Floats along_x = {}, along_y = {};
+      for (int v = 0; v < kPatchVectors; ++v) along_x += colour[v][c] * load(across + v * kLanes), along_y += colour[v][c] * load(down + v * kLanes);
+      const float slope_x = sum(along_x), slope_y = sum(along_y);
+      for (int v = 0; v < kPatchVectors; ++v) {
+        colour[v][c] -= mean + slope_x * load(across + v * kLanes) + slope_y * load(down + v * kLanes);
+        squares += colour[v][c] * colour[v][c];
+      }
     }
     energy = sum(squares) + 3 * kPatchPixels * noise * noise;
   }
@@ -47,6 +54,12 @@ INLINE bool framed(const Frame& frame, const Floats* x, const Floats* y) {
 EXPORT void patches(const int32_t* pixels, const Frame* frames, const Camera* cameras, const int64_t* views,
                     const float* centres, const Vec3* planes, const int64_t* sources, int64_t count, int64_t sources_each,
                     const float* offsets, float noise, float least_cosine, float* correlation, Vec3* by_plane) {
+  float ramps[2 * kPatchPixels];
+  for (int first : {0, kPatchPixels}) {
+    float squares = 0;
+    for (int i = first; i < first + kPatchPixels; ++i) squares += offsets[i] * offsets[i];
+    for (int i = first; i < first + kPatchPixels; ++i) ramps[i] = offsets[i] / std::sqrt(squares);
+  }
   parallel_for(count, kPatchesPerTask, [&](int64_t begin, int64_t end) {
     std::fill(correlation + begin * sources_each, correlation + end * sources_each, 0.f);
     std::fill(by_plane + begin * sources_each, by_plane + end * sources_each, Vec3{});
@@ -68,7 +81,7 @@ EXPORT void patches(const int32_t* pixels, const Frame* frames, const Camera* ca
       }
       if (!framed(frames[views[p]], x, y)) continue;
       Patch own, other;
-      own.read<false>(pixels, frames[views[p]], x, y, noise);
+      own.read<false>(pixels, frames[views[p]], x, y, ramps, noise);
 
       for (int64_t pair = p * sources_each; pair < (p + 1) * sources_each; ++pair) {
         const Camera& source = cameras[sources[pair]];
@@ -86,7 +99,7 @@ EXPORT void patches(const int32_t* pixels, const Frame* frames, const Camera* ca
           y[v] = project(1) * scale[v];
         }
         if (!framed(frames[sources[pair]], x, y)) continue;
-        other.read<true>(pixels, frames[sources[pair]], x, y, noise);
+        other.read<true>(pixels, frames[sources[pair]], x, y, ramps, noise);
 
         Floats products = {}, by[3] = {};
         for (int v = 0; v < kPatchVectors; ++v)

@@ -1,0 +1,75 @@
+"""Times whole training steps on each backend, from the same model and the same batches."""
+
+import time
+from dataclasses import dataclass
+
+import torch
+
+from fastsurf.ops import available_backends, using_backend
+from fastsurf.ops.parameters import HIDDEN, ROW_WIDTH
+from fastsurf.runs.job import new_trainer
+from fastsurf.runs.settings import RunSettings
+from fastsurf.scene import Scene
+from fastsurf.training.trainer import LONGEST_REFRESH_INTERVAL, Trainer
+
+WARM_UP_STEPS = 300  # the first half of a run, compressed, so that there is a surface to march to
+TIMED_PROGRESS = 0.5
+FIRST_TIMED_STEP = 64 * LONGEST_REFRESH_INTERVAL
+TIMED_STEPS = LONGEST_REFRESH_INTERVAL  # so that each backend pays for one refresh of the occupancy grid
+MATRIX_SIDE = 1536
+
+
+@dataclass(frozen=True)
+class Timing:
+    backend: str
+    threads: int
+    step_seconds: float
+    rays: int  # in a step
+    samples: int  # on all of those rays
+    kernel_seconds: dict[str, float]  # in a step, by kernel
+    network_operations: float  # floating-point operations of a step's differentiated matrix products
+
+
+def time_backends(settings: RunSettings, scene: Scene) -> list[Timing]:
+    """The fastest backend on all threads and on one, then the others."""
+    with using_backend("auto") as backend:
+        trained = new_trainer(settings, scene, backend)
+        for step in range(WARM_UP_STEPS):
+            trained.step(step, TIMED_PROGRESS * step / WARM_UP_STEPS)
+    threads, (fastest, *others) = torch.get_num_threads(), available_backends()
+    cases = [(fastest, threads), *([(fastest, 1)] if others and threads > 1 else []), *((b, threads) for b in others)]
+    try:
+        return [_time(trained, settings, scene, name, count) for name, count in cases]
+    finally:
+        torch.set_num_threads(threads)
+
+
+def matrix_multiply_rate() -> float:
+    """Floating-point operations a second, in PyTorch's large float32 products on this processor."""
+    matrix, seconds = torch.rand(MATRIX_SIDE, MATRIX_SIDE), []
+    for _ in range(10):
+        start = time.perf_counter()
+        torch.mm(matrix, matrix)
+        seconds.append(time.perf_counter() - start)
+    return 2 * MATRIX_SIDE**3 / min(seconds)
+
+
+def _time(trained: Trainer, settings: RunSettings, scene: Scene, name: str, threads: int) -> Timing:
+    torch.set_num_threads(threads)
+    with using_backend(name) as backend:
+        trainer = new_trainer(settings, scene, backend)
+        trainer.load_state_dict(trained.state_dict())
+        trainer.step(FIRST_TIMED_STEP - 1, TIMED_PROGRESS)
+        backend.kernel_seconds.clear()
+        start = time.perf_counter()
+        for step in range(FIRST_TIMED_STEP, FIRST_TIMED_STEP + TIMED_STEPS):
+            trainer.step(step, TIMED_PROGRESS)
+        seconds = (time.perf_counter() - start) / TIMED_STEPS
+        kernels = {kernel: total / TIMED_STEPS for kernel, total in backend.kernel_seconds.items()}
+        model, rays = trainer.model, trainer.pixels.draw(settings.train.rays, trainer.generator).rays
+        samples = model.render(rays, torch.zeros_like(rays.near)).samples.t.numel()
+    # A product costs two operations a weight, once forward and twice backward. Geometry's spatial gradient goes
+    # through its first layer again, and it is also evaluated at two surface points on each ray.
+    first_layer = HIDDEN * ROW_WIDTH * len(model.field.levels)
+    geometry = (model.field.weights.numel() + first_layer) * (samples + 2 * len(rays.near))
+    return Timing(name, threads, seconds, len(rays.near), samples, kernels, 6 * (geometry + model.colour.weights.numel() * samples))

@@ -1,0 +1,51 @@
+import shutil
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+import torch
+
+from fastsurf.scene.demo.solids import Ball, Solid
+
+BALL_CENTRE, BALL_RADIUS = np.array([300.0, -200.0, 600.0]), 100.0
+WIDTH, HEIGHT, VIEWS = 80, 60, 16
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def ball_scene(tmp_path_factory):
+    """An IDR folder, not to be changed: a ball far from the origin, red above its equator and blue below."""
+    folder = tmp_path_factory.mktemp("scenes") / "ball"
+    (folder / "image").mkdir(parents=True)
+    (folder / "mask").mkdir()
+    lens = np.array([[120, 0, 39.5], [0, 120, 29.5], [0, 0, 1]])
+    rows, columns = np.mgrid[:HEIGHT, :WIDTH]
+    scale = np.diag([160.0, 160, 160, 1])
+    scale[:3, 3] = BALL_CENTRE + np.array([12, -8, 5])
+    matrices = {}
+    for view in range(VIEWS):
+        turn, rise = 2 * np.pi * view / VIEWS, 0.7 * (-1) ** view
+        forward = -np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
+        right = np.cross(forward, [0, 0, 1]) / np.cos(rise)
+        rotation, origin = np.stack([right, np.cross(forward, right), forward]), BALL_CENTRE - 600 * forward
+        matrices[f"world_mat_{view}"] = np.r_[lens @ np.c_[rotation, -rotation @ origin], [[0, 0, 0, 1]]]
+        matrices[f"scale_mat_{view}"] = scale
+        directions = np.stack([columns, rows, np.ones_like(rows)], -1) @ np.linalg.inv(lens).T @ rotation
+        solid = Solid((Ball(tuple(BALL_CENTRE), BALL_RADIUS),))
+        depth = solid.depth(torch.tensor(origin), torch.tensor(directions).view(-1, 3)).view(HEIGHT, WIDTH).numpy()
+        mask = np.isfinite(depth)
+        points = origin + np.where(mask, depth, 0)[..., None] * directions - BALL_CENTRE
+        paint = np.where(points[..., 2:] > 0, [200, 40, 40], [40, 40, 200]) + 35 * np.sin(points / 9).prod(-1)[..., None]
+        iio.imwrite(folder / f"image/{view:03}.png", np.where(mask[..., None], paint, 120).astype(np.uint8))
+        iio.imwrite(folder / f"mask/{view:03}.png", mask.astype(np.uint8) * 255)
+    np.savez(folder / "cameras_sphere.npz", **matrices)
+    return folder
+
+
+@pytest.fixture
+def scene_copy(ball_scene, tmp_path):
+    return shutil.copytree(ball_scene, tmp_path / "ball")

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from fastsurf.mesh.clean import without_unseen
+from fastsurf.mesh.extract import extract_surface
+
+
+def ball(radius, centre=(0, 0, 0)):
+    return lambda points: np.linalg.norm(points - np.float32(centre), axis=-1) - np.float32(radius)
+
+
+def union(*levels):
+    return lambda points: np.minimum.reduce([level(points) for level in levels])
+
+
+@pytest.mark.parametrize("resolution", [32, 61, 128, 650])
+def test_a_ball_is_closed_and_faces_outward(resolution):
+    mesh = extract_surface(ball(0.25, (0.125, 0, -0.25)), resolution)  # it passes through lattice points
+    assert mesh.is_watertight and mesh.is_winding_consistent and mesh.euler_number == 2
+    assert mesh.volume == pytest.approx(4 / 3 * np.pi * 0.25**3, rel=0.05)
+    assert np.abs(ball(0.25, (0.125, 0, -0.25))(mesh.vertices)).max() < 4 / resolution**2
+
+
+def test_no_cracks_even_if_the_level_is_not_repeatable():
+    random = np.random.default_rng(0)
+
+    def bumpy(points):
+        return ball(0.5)(points) + 0.05 * np.sin(25 * points).prod(-1) + random.normal(0, 1e-4, points.shape[:-1])
+
+    assert extract_surface(bumpy, 96).is_watertight
+
+
+def test_work_grows_with_the_surface_not_the_volume():
+    asked = []
+
+    def counted(points):
+        asked.append(points.size // 3)
+        return ball(0.1)(points)
+
+    assert extract_surface(counted, 2048).is_watertight
+    assert sum(asked) < 2048**3 / 1000
+
+
+def test_thin_and_separate_parts_are_found():
+    def rod(points):
+        return np.maximum(np.linalg.norm(points[..., :2] - 0.013, axis=-1) - 0.012, np.abs(points[..., 2]) - 0.8)
+
+    mesh = extract_surface(union(ball(0.3), rod, ball(0.03, (0.6, 0.1, 0.1))), 128)
+    assert mesh.body_count == 2 and mesh.is_watertight
+    assert mesh.bounds[:, 2] == pytest.approx([-0.8, 0.8], abs=0.02)
+
+
+@pytest.mark.parametrize("value", [1.0, -1.0, np.nan])
+def test_a_level_of_one_sign_gives_no_faces(value):
+    assert len(extract_surface(lambda points: np.full(points.shape[:-1], value, np.float32), 32).faces) == 0
+
+
+def test_the_surface_stops_at_the_unit_sphere():
+    mesh = extract_surface(lambda points: points[..., 2] - 0.01, 128)
+    assert np.linalg.norm(mesh.vertices, axis=1).max() < 1
+    assert mesh.area == pytest.approx(np.pi, rel=0.05)
+
+
+def test_cleaning_drops_unseen_sides_and_specks_but_not_crevices_or_objects():
+    mesh = extract_surface(union(ball(0.4), ball(0.05, (0.7, 0, 0.3)), ball(0.009, (0, 0.7, 0.3))), 256)
+    assert mesh.body_count == 3
+
+    def seen(points):
+        return (points[:, 2] > 0) & (np.linalg.norm(points - [0, 0, 0.4], axis=1) > 0.04)
+
+    cleaned = without_unseen(mesh, seen)
+    assert cleaned.body_count == 2
+    assert cleaned.bounds[0, 2] > -0.03
+    assert cleaned.bounds[1] == pytest.approx([0.75, 0.4, 0.4], abs=0.001)

@@ -1,0 +1,66 @@
+import pytest
+import yaml
+
+from fastsurf.config import nested, parse_assignment, read_yaml, scheduled
+from fastsurf.errors import FastsurfError
+from fastsurf.estimators import methods
+from fastsurf.runs.settings import presets, resolve
+
+
+def settings_with(*assignments):
+    return resolve({"scene": {"source": "demo"}}, *(nested(*parse_assignment(text)) for text in assignments))
+
+
+def test_schedules_are_geometric_but_linear_from_zero():
+    assert [scheduled((1, 100, 100), at) for at in (0, 0.25, 0.75, 1)] == pytest.approx([1, 10, 100, 100])
+    assert scheduled((0, 8), 0.25) == 2
+    assert scheduled((3,), 0.7) == 3
+
+
+@pytest.mark.parametrize("preset", presets())
+@pytest.mark.parametrize("method", methods())
+def test_the_saved_config_gives_the_same_settings(method, preset):
+    settings = settings_with(f"method={method}", f"preset={preset}", "scene.masks=off")
+    assert resolve(yaml.safe_load(settings.to_yaml())).model_dump() == settings.model_dump()
+    assert settings.scene.masks == "off"
+
+
+def test_numbers_that_yaml_reads_as_text_are_numbers():
+    assert settings_with("train.rates.colour=1e-4").train.rates.colour == (1e-4,)
+
+
+def test_later_steps_replace_earlier_minutes():
+    assert settings_with("minutes=3", "steps=10").minutes is None
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("field.levles=8", "Did you mean 'field.levels'"),
+        ("rays=8", "Did you mean 'train.rays'"),
+        ("estimator.windw=1", "Did you mean 'estimator.window'"),
+        ("field.levels=7", "'field.levels' cannot be 7"),
+        ("steps=0", "'steps' cannot be 0"),
+        ("minutes=.nan", "'minutes' cannot be nan"),
+        ("method=nerf", "Choose from neus, unisurf"),
+        ("preset=../fast", "Unknown preset"),
+        ("field=3", "'field' cannot be 3"),
+        ("steps", "key=value"),
+    ],
+)
+def test_bad_settings_are_named(assignment, message):
+    with pytest.raises(FastsurfError, match=message):
+        settings_with(assignment)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_config_files_as_editors_save_them(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_bytes("# café\r\nsteps: 7\r\n".encode(encoding))
+    assert read_yaml(tmp_path / "mine.yaml") == {"steps": 7}
+
+
+@pytest.mark.parametrize("text", ["a: [", "- 1", "a: !!python/name:os.getcwd"])
+def test_files_that_are_not_settings_are_refused(tmp_path, text):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(FastsurfError, match=r"mine\.yaml"):
+        read_yaml(tmp_path / "mine.yaml")

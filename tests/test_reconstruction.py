@@ -1,0 +1,42 @@
+"""Short runs of each method must recover the geometry."""
+
+import os
+
+import numpy as np
+import pytest
+import trimesh
+
+import fastsurf
+from fastsurf.estimators import methods
+from fastsurf.evaluate.geometry import read_mesh, read_reference, score_mesh
+
+
+@pytest.fixture(scope="module")
+def exact_demo():
+    return read_reference("demo")
+
+
+@pytest.mark.parametrize("masks", ["on", "off"])
+@pytest.mark.parametrize("method", methods())
+def test_the_demo_is_recovered_to_within_a_pixel(method, masks, exact_demo, tmp_path):
+    scene = fastsurf.load_scene("demo", masks)
+    run = fastsurf.train(scene, method, "draft", steps=1000, overrides={"mesh.resolution": 192}, out=tmp_path)
+    scores = score_mesh(read_mesh(run.mesh_path), exact_demo, threshold=1.0)
+    assert scores.chamfer < 0.6  # mm; a pixel covers 0.62
+    assert scores.fscore > 0.9
+
+
+@pytest.mark.skipif(not os.environ.get("FASTSURF_DATA"), reason="needs dtu/scan65 under $FASTSURF_DATA")
+@pytest.mark.parametrize("method", methods())
+def test_a_few_hundred_steps_give_a_rough_skull(method, tmp_path):
+    scene = fastsurf.load_scene("dtu/scan65")
+    run = fastsurf.train(scene, method, "draft", steps=400, overrides={"mesh.resolution": 192}, out=tmp_path)
+    points = (trimesh.load(run.mesh_path).sample(20_000) - scene.sphere.centre) / scene.sphere.radius
+    on_object = []
+    for camera, (first, width, height) in zip(scene.photos.cameras.numpy(), scene.photos.frames.tolist(), strict=True):
+        x, y, z = camera[:12].reshape(3, 4) @ np.c_[points, np.ones(len(points))].T
+        column, row = np.rint([x / z, y / z]).astype(int)
+        framed = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+        on_object.append(scene.photos.pixels[(first + row * width + column)[framed], 3].numpy() > 0)
+    assert np.concatenate(on_object).mean() > 0.93
+    assert 150 < np.ptp(points, axis=0).max() * scene.sphere.radius < 260  # mm

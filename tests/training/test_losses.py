@@ -1,0 +1,44 @@
+import pytest
+import torch
+
+from fastsurf import load_scene
+from fastsurf.estimators import Surface
+from fastsurf.ops import using_backend
+from fastsurf.runs.job import new_trainer
+from fastsurf.runs.settings import resolve
+from fastsurf.training.batches import TILES, Batch
+from fastsurf.training.losses import colour_errors
+
+
+@pytest.fixture
+def trainer(ball_scene):
+    scene = load_scene(ball_scene)
+    with using_backend("auto") as backend:
+        yield new_trainer(resolve({"scene": scene.settings.model_dump()}), scene, backend)
+
+
+def test_a_clipped_pixel_is_only_a_lower_bound():
+    batch = Batch(None, None, None, None, torch.tensor([[1.0, 1.0, 0.5]]), torch.ones(1))
+    predicted = torch.tensor([[1.4, 0.8, 0.6]])
+    assert colour_errors(predicted, batch, True, None).item() == pytest.approx(0.3)
+    assert colour_errors(predicted, batch, False, None).item() == pytest.approx(0.7)
+
+
+def test_rays_follow_the_error_but_still_reach_every_view(trainer):
+    batch = trainer.pixels.draw(50_000, trainer.generator)
+    trainer.pixels.report(batch, (batch.views == 5).float())
+    trainer.pixels.reweight(0.5)
+    counts = (trainer.pixels.draw(16_000, trainer.generator).tiles // TILES).bincount()
+    assert counts[5] > 3000 and counts.min() > 100
+
+
+@pytest.mark.parametrize("error", [-0.03, 0.03])
+def test_patches_pull_a_misplaced_surface_back(trainer, error):
+    batch = trainer.pixels.draw(4000, trainer.generator)
+    origins, directions = batch.rays.origins - torch.tensor([-12, 8, -5]) / 160, batch.rays.directions
+    middle = -(origins * directions).sum(-1)
+    square = middle**2 - origins.square().sum(-1) + (100 / 160 + error) ** 2
+    depth, level = middle - square.clamp(min=0).sqrt(), torch.zeros(4000, requires_grad=True)
+    surface = Surface(square > 0.2, depth, level, origins + depth[:, None] * directions, None)
+    trainer.patches.loss(batch, surface, 1.0, trainer.generator).backward()
+    assert level.grad.sum() * error < 0  # descent raises the level, and so shrinks the ball, if it is too large
