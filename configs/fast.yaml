@@ -11,13 +11,13 @@ march:
   step: [0.03, 0.015, 0.01]
 train:
   rays: 1024
-  focus: [0.3, 0.8, 0.8]
+  focus: [0.3, 0.7, 0.7]
   mask: 0.1
   floaters: 0.3
   floaters_on_backdrop: [0, 0.1, 0.1, 0.1]
   outlier: [0.5, 0.1, 0.2, 0.4]
   clipped_as_bounds: true
-  smoothness_reach: [0.02, 0.004, 0.002]
+  smoothness_reach: [0.06, 0.03, 0.02]
   patches:
     weight: [0, 0.4, 0.4, 0.4, 0.4]
     pitch: [3, 1.3, 1]

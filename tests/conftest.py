@@ -39,7 +39,9 @@ def ball_scene(tmp_path_factory):
         depth = solid.depth(torch.tensor(origin), torch.tensor(directions).view(-1, 3)).view(HEIGHT, WIDTH).numpy()
         mask = np.isfinite(depth)
         points = origin + np.where(mask, depth, 0)[..., None] * directions - BALL_CENTRE
-        paint = np.where(points[..., 2:] > 0, [200, 40, 40], [40, 40, 200]) + 35 * np.sin(points / 9).prod(-1)[..., None]
+        paint = (
+            np.where(points[..., 2:] > 0, [200, 40, 40], [40, 40, 200]) + 35 * np.sin(points / 9).prod(-1)[..., None]
+        )
         iio.imwrite(folder / f"image/{view:03}.png", np.where(mask[..., None], paint, 120).astype(np.uint8))
         iio.imwrite(folder / f"mask/{view:03}.png", mask.astype(np.uint8) * 255)
     np.savez(folder / "cameras_sphere.npz", **matrices)

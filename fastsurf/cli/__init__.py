@@ -17,7 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=version("fastsurf"))
     commands = parser.add_subparsers(dest="command", required=True)
     for name, command in COMMANDS.items():
-        command.declare(commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False))
+        command.declare(
+            commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
+        )
     arguments = parser.parse_args(argv)
     try:
         COMMANDS[arguments.command].run(arguments)

@@ -20,14 +20,18 @@ def run(arguments: Namespace) -> None:
 
     named = {name: value for name in ("method", "preset") if (value := getattr(arguments, name))}
     settings = resolve(named, {"scene": {"source": arguments.scene, "masks": arguments.masks}})
-    print(f"{settings.method}, preset {settings.preset}, on {arguments.scene}: steps from the middle of a run", flush=True)
+    print(
+        f"{settings.method}, preset {settings.preset}, on {arguments.scene}: steps from the middle of a run", flush=True
+    )
     timings = time_backends(settings, load(settings.scene))
     fastest, slowest = timings[0], timings[-1]
     print(f"\n{'backend':12}{'threads':>8}{'ms a step':>11}{'rays/s':>11}{'samples/s':>12}{f'× {slowest.backend}':>14}")
     for timing in timings:
         seconds = timing.step_seconds
         rates = f"{timing.rays / seconds:11,.0f}{timing.samples / seconds:12,.0f}"
-        print(f"{timing.backend:12}{timing.threads:8}{1000 * seconds:11.1f}{rates}{slowest.step_seconds / seconds:14.1f}")
+        print(
+            f"{timing.backend:12}{timing.threads:8}{1000 * seconds:11.1f}{rates}{slowest.step_seconds / seconds:14.1f}"
+        )
     if not fastest.kernel_seconds:
         return
     in_kernels = sum(fastest.kernel_seconds.values())

@@ -39,7 +39,9 @@ class _Display:
                 self._shown.append(position)
                 if self._live:
                     self._bar.start()
-            case Stepped(position) if position.progress == 1 or position.seconds > self._shown[-1].seconds + self._every:
+            case Stepped(position) if (
+                position.progress == 1 or position.seconds > self._shown[-1].seconds + self._every
+            ):
                 self._show_position(position)
             case Meshing(resolution):
                 self.close()

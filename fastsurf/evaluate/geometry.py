@@ -71,7 +71,7 @@ def _read(path: Path) -> Trimesh | PointCloud:
     points = np.concatenate([np.empty((0, 3)), *(p.vertices for p in parts if isinstance(p, Trimesh | PointCloud))])
     if not len(points) or not np.isfinite(points).all():
         raise FastsurfError(f"{path} has no points, or some that are not finite.")
-    return trimesh.util.concatenate(meshes) if meshes else PointCloud(points)
+    return sum(meshes[1:], meshes[0]) if meshes else PointCloud(points)
 
 
 def _points(shape: Trimesh | PointCloud) -> np.ndarray:

@@ -42,7 +42,7 @@ class Lattice:
                 inside = self.samples(blocks) < 0
                 found.append(blocks[_mixed(inside)])
                 for axis, (side, step) in itertools.product(range(3), ((0, -1), (BLOCK, 1))):
-                    onward.append(blocks[_mixed(inside.take(side, axis + 1))] + step * np.eye(3, dtype=int)[axis])
+                    onward.append(blocks[_mixed(np.moveaxis(inside, axis + 1, 0)[side])] + step * np.eye(3, dtype=int)[axis])
             keys = np.setdiff1d(self._key(self._within_sphere(np.concatenate(onward), BLOCK)), visited)
             visited, frontier = np.concatenate([visited, keys]), self._blocks(keys)
         return np.concatenate(found)
@@ -52,8 +52,9 @@ class Lattice:
         samples = np.empty((len(blocks), *(BLOCK + 1,) * 3), np.float32)
         for corner in CORNERS:
             slots = self._slots[np.searchsorted(self._keys, self._key(blocks + corner))]
-            target = [slice(BLOCK, None) if far else slice(BLOCK) for far in corner]
-            samples[:, *target] = self._values[slots, *(slice(1 if far else BLOCK) for far in corner)]
+            x, y, z = (slice(BLOCK, None) if far else slice(BLOCK) for far in corner)
+            wide, deep, high = np.where(corner, 1, BLOCK)
+            samples[:, x, y, z] = self._values[slots, :wide, :deep, :high]
         return samples
 
     def _seeds(self) -> np.ndarray:
@@ -112,4 +113,4 @@ def _may_cross(by_corner: list[np.ndarray]) -> np.ndarray:
 
 def _mixed(inside: np.ndarray) -> np.ndarray:
     inside = inside.reshape(len(inside), -1)
-    return inside.any(1) & ~inside.all(1)
+    return np.asarray(inside.any(1) & ~inside.all(1))

@@ -28,7 +28,9 @@ def surface_mesh(model: Model, cameras: Tensor, frames: Tensor, resolution: int,
         return torch.as_tensor(points, dtype=torch.float32, device=device).reshape(-1, 3).split(POINTS_AT_ONCE)
 
     def level(points: np.ndarray) -> np.ndarray:
-        return torch.cat([model.field.level(part) for part in in_parts(points)]).cpu().numpy().reshape(points.shape[:-1])
+        return (
+            torch.cat([model.field.level(part) for part in in_parts(points)]).cpu().numpy().reshape(points.shape[:-1])
+        )
 
     def seen(points: np.ndarray) -> np.ndarray:
         return torch.cat([_seen(model, cameras, frames, part) for part in in_parts(points)]).cpu().numpy()

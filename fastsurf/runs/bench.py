@@ -72,4 +72,12 @@ def _time(trained: Trainer, settings: RunSettings, scene: Scene, name: str, thre
     # through its first layer again, and it is also evaluated at two surface points on each ray.
     first_layer = HIDDEN * ROW_WIDTH * len(model.field.levels)
     geometry = (model.field.weights.numel() + first_layer) * (samples + 2 * len(rays.near))
-    return Timing(name, threads, seconds, len(rays.near), samples, kernels, 6 * (geometry + model.colour.weights.numel() * samples))
+    return Timing(
+        name,
+        threads,
+        seconds,
+        len(rays.near),
+        samples,
+        kernels,
+        6 * (geometry + model.colour.weights.numel() * samples),
+    )

@@ -63,7 +63,9 @@ def new_trainer(settings: RunSettings, scene: Scene, backend: Backend) -> Traine
     return Trainer(settings.train, model, scene.photos.to(backend.device), settings.seed)
 
 
-def _train(trainer: Trainer, settings: RunSettings, scene: Scene, begin: Position, folder: Path, watch: Watcher) -> None:
+def _train(
+    trainer: Trainer, settings: RunSettings, scene: Scene, begin: Position, folder: Path, watch: Watcher
+) -> None:
     budget = f"{settings.minutes:g} minutes" if settings.minutes else f"{settings.steps} steps"
     summary = scene.summary | {"Method": f"{settings.method}, preset {settings.preset}, {budget}"}
     summary |= {"Backend": trainer.model.backend.describe()} | ({"Notice": n} if (n := slow_path_notice()) else {})

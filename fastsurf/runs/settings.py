@@ -35,7 +35,9 @@ class RunSettings(ModelSettings):
     mesh: MeshSettings
 
     def to_yaml(self) -> str:
-        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, default_flow_style=None, allow_unicode=True)
+        return yaml.safe_dump(
+            self.model_dump(mode="json"), sort_keys=False, default_flow_style=None, allow_unicode=True
+        )
 
 
 def presets() -> list[str]:

@@ -40,7 +40,9 @@ class OccupancyGrid(nn.Module):
         # Between its corners the level may dip, by more where it varies more.
         self.occupied = torch.lerp(highest, lowest, 1.5) < empty_above
 
-    def march(self, field: GeometryField, rays: Rays, jitter: Tensor, band: Band, count: int, progress: float) -> Samples:
+    def march(
+        self, field: GeometryField, rays: Rays, jitter: Tensor, band: Band, count: int, progress: float
+    ) -> Samples:
         step = max(scheduled(self.settings.step, progress), SHORTEST_STEP)
         return field.backend.march(field.as_parameters(), self.occupied, rays, jitter, step, band, count)
 

@@ -17,9 +17,13 @@ def choose_sphere(capture: Capture, sizes: np.ndarray, masks: list[np.ndarray]) 
         return stored, "stored"
     projections = normalised(capture.projections)
     origins = centres_of(projections)
-    middles = [_directions(projection, (size[None] - 1) / 2)[0] for projection, size in zip(projections, sizes, strict=True)]
+    middles = [
+        _directions(projection, (size[None] - 1) / 2)[0] for projection, size in zip(projections, sizes, strict=True)
+    ]
     if masks:
-        rays = [_directions(projection, _object_pixels(mask)) for projection, mask in zip(projections, masks, strict=True)]
+        rays = [
+            _directions(projection, _object_pixels(mask)) for projection, mask in zip(projections, masks, strict=True)
+        ]
         middles = [bundle.mean(0) if len(bundle) else middle for bundle, middle in zip(rays, middles, strict=True)]
     else:
         edges = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])

@@ -32,12 +32,12 @@ def image_size(path: Path) -> tuple[int, int]:
 def read_rgba(path: Path) -> np.ndarray:
     """[height, width, 4] uint8, in the stored orientation, which is the one that cameras describe."""
     try:
-        with iio.imopen(path, "r", plugin="pillow") as file:
-            if file.properties(index=0).dtype.itemsize == 1:
-                return file.read(index=0, mode="RGBA", writeable_output=False)
-            grey = np.ceil(file.read(index=0) / 257).astype(np.uint8)  # Pillow's conversion would clip 16 bits
+        if iio.improps(path, plugin="pillow", index=0).dtype.itemsize == 1:
+            return iio.imread(path, plugin="pillow", index=0, mode="RGBA", writeable_output=False)
+        deep = iio.imread(path, plugin="pillow", index=0)  # 16-bit grey, which Pillow's conversion would clip
     except OSError as error:
         raise FastsurfError(f"{path} cannot be read as an image: {error}") from error
+    grey = np.ceil(deep / 257).astype(np.uint8)
     return np.stack([grey, grey, grey, np.full_like(grey, 255)], -1)
 
 

@@ -86,7 +86,9 @@ class Trainer(nn.Module):
 
     def _surface(self, rays: Rays, samples: Samples, reach: float) -> Surface:
         points = rays.at(samples.depth[:, None])[:, 0]
-        nearby = points + (self._random(*points.shape) - 0.5) * (2 * reach)
+        # Mostly short steps, against noise, and a few long ones that keep plain regions from denting.
+        random = self._random(len(points), 4)
+        nearby = torch.addcmul(points, random[:, :3] - 0.5, random[:, 3:].square(), value=2 * reach)
         level, gradient, _ = self.model.field(torch.stack([points, nearby]))
         here, there = normalize(gradient, dim=-1)
         return Surface(samples.hit, samples.depth, level[0], gradient[0], (here - there).norm(dim=-1))

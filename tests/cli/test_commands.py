@@ -132,7 +132,9 @@ def test_bench_reports_each_backend(ball_scene, capsys, monkeypatch):
         ("eval absent.ply --reference demo", "absent.ply is not a file"),
     ],
 )
-def test_bad_input_gets_a_plain_message_and_writes_nothing(command, message, run, ball_scene, tmp_path, monkeypatch, capsys):
+def test_bad_input_gets_a_plain_message_and_writes_nothing(
+    command, message, run, ball_scene, tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     assert main([word.format(run=run, scene=ball_scene) for word in command.split()]) == 1
     assert message in capsys.readouterr().err

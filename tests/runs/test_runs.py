@@ -77,7 +77,9 @@ def test_batches_that_hit_nothing_have_a_finite_loss_and_an_empty_mesh_is_an_err
     losses = []
     empty = SMALL | {"field.start_radius": 0, "train.rays": 1}
     with pytest.raises(FastsurfError, match="No surface was found"):
-        train(ball_scene, tmp_path, 2, empty, method=method, watch=lambda e: isinstance(e, Stepped) and losses.append(e))
+        train(
+            ball_scene, tmp_path, 2, empty, method=method, watch=lambda e: isinstance(e, Stepped) and losses.append(e)
+        )
     assert len(losses) == 2 and all(0 < event.position.loss < np.inf for event in losses)
     assert not (tmp_path / "mesh.ply").exists()
 

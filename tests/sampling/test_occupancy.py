@@ -15,7 +15,10 @@ def test_the_grid_skips_most_of_space_and_changes_no_hit():
     with using_backend("cpu") as backend:
         field = GeometryField(settings.field, backend, torch.Generator().manual_seed(0))
         field.table.data[: field.levels[1].end_row].normal_(std=0.05)
-        grid, arguments = OccupancyGrid(settings.march, backend.device), (rays, torch.rand(2000), Band(-0.02, 0.02), 4, 1.0)
+        grid, arguments = (
+            OccupancyGrid(settings.march, backend.device),
+            (rays, torch.rand(2000), Band(-0.02, 0.02), 4, 1.0),
+        )
         everywhere = grid.march(field, *arguments)
         grid.occupied[:] = False  # a stale grid must recover
         grid.refresh(field, empty_above=0.02)

@@ -86,7 +86,9 @@ def test_raw_dtu_layout(ball_scene, tmp_path):
     scan.mkdir(parents=True)
     calibration.mkdir(parents=True)
     for view in range(16):
-        np.savetxt(calibration / f"pos_{view + 1:03}.txt", np.load(ball_scene / "cameras_sphere.npz")[f"world_mat_{view}"][:3])
+        np.savetxt(
+            calibration / f"pos_{view + 1:03}.txt", np.load(ball_scene / "cameras_sphere.npz")[f"world_mat_{view}"][:3]
+        )
         shutil.copy(ball_scene / f"image/{view:03}.png", scan / f"rect_{view + 1:03}_3_r5000.png")
         shutil.copy(ball_scene / f"mask/{view:03}.png", scan / f"rect_{view + 1:03}_0_r5000.png")
     assert_same_scene(scan, ball_scene, masks="off", bounds=(300, -200, 600, 150))

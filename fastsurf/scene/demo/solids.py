@@ -35,7 +35,9 @@ class Rod:
     def level(self, points: Tensor) -> Tensor:
         middle, axis, half_length = self._axis()
         along = (points - middle) @ axis
-        return torch.maximum((points - middle - along[..., None] * axis).norm(dim=-1) - self.radius, along.abs() - half_length)
+        return torch.maximum(
+            (points - middle - along[..., None] * axis).norm(dim=-1) - self.radius, along.abs() - half_length
+        )
 
     def span(self, origin: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         middle, axis, half_length = self._axis()

@@ -29,7 +29,9 @@ def photograph(subject: Subject) -> tuple[Album, np.ndarray]:
     album = Album(np.tile([WIDTH, HEIGHT], (VIEWS, 1)))
     lens = np.array([[FOCAL_LENGTH, 0, (WIDTH - 1) / 2], [0, FOCAL_LENGTH, (HEIGHT - 1) / 2], [0, 0, 1]])
     rows, columns = np.mgrid[:HEIGHT, :WIDTH].reshape(2, -1)
-    in_camera = normalize(torch.tensor(np.c_[columns, rows, np.ones(len(rows))] @ np.linalg.inv(lens).T).float(), dim=-1)
+    in_camera = normalize(
+        torch.tensor(np.c_[columns, rows, np.ones(len(rows))] @ np.linalg.inv(lens).T).float(), dim=-1
+    )
     projections = []
     for view, image in enumerate(album.images):
         rotation, centre = _pose(view)
@@ -59,7 +61,9 @@ def _trace(subject: Subject, origin: Tensor, directions: Tensor) -> Tensor:
     paint = torch.tensor([0.75, 0.55, 0.4]) + 0.13 * subject.pattern * _noise(points.detach(), 80.0, 4.0)
     light = 0.45 + (normals @ LIGHTS.T).clamp(min=0) @ torch.tensor([0.55, 0.3, 0.25])
     mirrored = directions[hit] - 2 * (directions[hit] * normals).sum(-1, keepdim=True) * normals
-    colours[hit] = paint * light[:, None] + subject.gloss * ((mirrored @ LIGHTS.T).clamp(min=0.1) ** 24).sum(-1, keepdim=True)
+    colours[hit] = paint * light[:, None] + subject.gloss * ((mirrored @ LIGHTS.T).clamp(min=0.1) ** 24).sum(
+        -1, keepdim=True
+    )
     return torch.cat([colours, hit[:, None]], 1)
 
 

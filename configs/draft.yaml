@@ -1,0 +1,7 @@
+# About a minute on two cores.
+extends: fast
+steps: 3200
+field:
+  log2_rows: 17
+train:
+  rays: 1024
