@@ -42,7 +42,9 @@ class Lattice:
                 inside = self.samples(blocks) < 0
                 found.append(blocks[_mixed(inside)])
                 for axis, (side, step) in itertools.product(range(3), ((0, -1), (BLOCK, 1))):
-                    onward.append(blocks[_mixed(np.moveaxis(inside, axis + 1, 0)[side])] + step * np.eye(3, dtype=int)[axis])
+                    onward.append(
+                        blocks[_mixed(np.moveaxis(inside, axis + 1, 0)[side])] + step * np.eye(3, dtype=int)[axis]
+                    )
             keys = np.setdiff1d(self._key(self._within_sphere(np.concatenate(onward), BLOCK)), visited)
             visited, frontier = np.concatenate([visited, keys]), self._blocks(keys)
         return np.concatenate(found)

@@ -22,7 +22,8 @@ def colour_errors(predicted: Tensor, batch: Batch, clipped_as_bounds: bool, outl
 def mask_errors(rendering: Rendering, batch: Batch) -> Tensor:
     """Cross-entropy [R] between opacity and mask. An added floor keeps the gradient that a clamp would lose."""
     opacity = torch.where(rendering.opaque, 1, 1 - rendering.transmittance)
-    return -(torch.lerp(rendering.transmittance, opacity, batch.mask) + LEAST_PROBABILITY).log()
+    agreement = torch.lerp(rendering.transmittance, opacity, batch.mask)
+    return -(agreement * (1 - LEAST_PROBABILITY) + LEAST_PROBABILITY).log()
 
 
 def near_misses(rendering: Rendering, batch: Batch, empty_above: float) -> Tensor:

@@ -80,7 +80,7 @@ def test_batches_that_hit_nothing_have_a_finite_loss_and_an_empty_mesh_is_an_err
         train(
             ball_scene, tmp_path, 2, empty, method=method, watch=lambda e: isinstance(e, Stepped) and losses.append(e)
         )
-    assert len(losses) == 2 and all(0 < event.position.loss < np.inf for event in losses)
+    assert len(losses) == 2 and all(0 <= event.position.loss < np.inf for event in losses)
     assert not (tmp_path / "mesh.ply").exists()
 
 
