@@ -50,8 +50,12 @@ class Encoder {
   void encode(const Vec3* points, int count, float* features, float* slopes) const {
     alignas(64) uint32_t rows[kTile][2][kMaxEncoded];
     alignas(64) float fractions[kTile][3][kMaxEncoded];
-    for (int s = 0; s < count; ++s) locate(points[s], rows[s], fractions[s]);
     for (int s = 0; s < count; ++s) {
+      locate(points[s], rows[s], fractions[s]);
+      if (s < kPointsAhead) prefetch(rows[s]);
+    }
+    for (int s = 0; s < count; ++s) {
+      if (s + kPointsAhead < count) prefetch(rows[s + kPointsAhead]);
       for (int i = 0; i < active_width_; i += kLanes) {
         const Floats tx = load(fractions[s][0] + i), ty = load(fractions[s][1] + i), tz = load(fractions[s][2] + i);
         Floats along_x[4], at_x[4];
@@ -83,6 +87,13 @@ class Encoder {
   }
 
  private:
+  static constexpr int kPointsAhead = 4, kLevelsInCache = 2;
+
+  INLINE void prefetch(const uint32_t (*rows)[kMaxEncoded]) const {
+    for (int i = 4 * kLevelsInCache; i < active_width_; ++i)
+      for (int x = 0; x < 2; ++x) __builtin_prefetch(table_ + 4 * size_t(rows[x][i]));
+  }
+
   // The four lanes of a quad find the rows of the four (y, z) corners, once for each x.
   INLINE void locate(Vec3 point, uint32_t (*rows)[kMaxEncoded], float (*fractions)[kMaxEncoded]) const {
     const float unit[3] = {to_unit_cube(point.x), to_unit_cube(point.y), to_unit_cube(point.z)};
@@ -158,6 +169,8 @@ void scatter(const GridLevel& level, const LevelGradients& from, int part, int p
           store(slopes[corner] + s, (x ? p[0] : -p[0]) * wy * wz + wx * ((y ? p[1] : -p[1]) * wz + wy * (z ? p[2] : -p[2])));
       }
     }
+    for (int corner = 0; corner < 8; ++corner)
+      for (int s = 0; s < count; ++s) __builtin_prefetch(out + 4 * size_t(std::min(rows[corner][s], owned)), 1);
     for (int s = 0; s < count; ++s) {
       const Quad direct = load<Quad>(from.d_features + 4 * (first + s));
       const Quad carried = WithGradient ? load<Quad>(from.level_by_features + 4 * (first + s)) : Quad{};

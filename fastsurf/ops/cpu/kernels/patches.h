@@ -4,6 +4,32 @@
 
 constexpr int kPatchPixels = 32, kPatchVectors = kPatchPixels / kLanes;
 constexpr int64_t kPatchesPerTask = 32;
+constexpr int kSourcesAtOnce = 8;
+
+// Where a patch falls in one photograph, and the four pixels round each of its points.
+struct Footprint {
+  Floats x[kPatchVectors], y[kPatchVectors], scale[kPatchVectors];
+  alignas(64) int32_t at[kPatchPixels];
+  alignas(64) uint64_t pairs[2][kPatchPixels];  // a pixel and its right-hand neighbour, in two rows
+  const int32_t *top, *bottom;
+  float epipole[3];
+  int64_t pair;
+
+  // False if part of it is out of the frame.
+  INLINE bool locate(const int32_t* pixels, const Frame& frame) {
+    Ints inside = ~Ints{};
+    for (int v = 0; v < kPatchVectors; ++v) inside &= (x[v] >= 0) & (y[v] >= 0) & (x[v] < frame.width - 1.f) & (y[v] < frame.height - 1.f);
+    if (bits(inside) != (1u << kLanes) - 1) return false;
+    for (int v = 0; v < kPatchVectors; ++v) store(at + v * kLanes, truncated(y[v]) * int32_t(frame.width) + truncated(x[v]));
+    top = pixels + frame.first_pixel, bottom = top + frame.width;
+    for (int i = 0; i < kPatchPixels; ++i) __builtin_prefetch(top + at[i]), __builtin_prefetch(bottom + at[i]);
+    return true;
+  }
+
+  INLINE void fetch() {
+    for (int i = 0; i < kPatchPixels; ++i) pairs[0][i] = load<uint64_t>(top + at[i]), pairs[1][i] = load<uint64_t>(bottom + at[i]);
+  }
+};
 
 // One patch of one photograph, less each channel's mean and ramp: those are shading, which matches at any depth.
 struct Patch {
@@ -11,14 +37,15 @@ struct Patch {
   float energy;
 
   template <bool WithSlopes>
-  INLINE void read(const int32_t* pixels, const Frame& frame, const Floats* x, const Floats* y, const float* ramps, float noise) {
-    const int32_t* image = pixels + frame.first_pixel;
-    const int32_t width = int32_t(frame.width);
+  INLINE void read(const Footprint& from, const float* ramps, float noise) {
     Floats totals[3] = {}, squares = {};
     for (int v = 0; v < kPatchVectors; ++v) {
-      const Ints column = truncated(x[v]), row = truncated(y[v]), at = row * width + column;
-      const Floats tx = x[v] - to_floats(column), ty = y[v] - to_floats(row);
-      const Ints words[4] = {gather(image, at), gather(image + 1, at), gather(image + width, at), gather(image + width + 1, at)};
+      const Floats tx = from.x[v] - to_floats(truncated(from.x[v])), ty = from.y[v] - to_floats(truncated(from.y[v]));
+      Ints words[4];
+      for (int row = 0; row < 2; ++row) {
+        const Ints first = load<Ints>(from.pairs[row] + v * kLanes), second = load<Ints>(from.pairs[row] + v * kLanes + kLanes / 2);
+        words[2 * row] = every_other<0>(first, second), words[2 * row + 1] = every_other<1>(first, second);
+      }
 #pragma GCC unroll 3
       for (int c = 0; c < 3; ++c) {
         auto channel = [&](int corner) { return to_floats(words[corner] >> (8 * c) & 255); };
@@ -43,12 +70,6 @@ struct Patch {
   }
 };
 
-INLINE bool framed(const Frame& frame, const Floats* x, const Floats* y) {
-  Ints inside = ~Ints{};
-  for (int v = 0; v < kPatchVectors; ++v) inside &= (x[v] >= 0) & (y[v] >= 0) & (x[v] < frame.width - 1.f) & (y[v] < frame.height - 1.f);
-  return bits(inside) == (1u << kLanes) - 1;
-}
-
 // A plane holds the points X with plane . (X - centre) = 1, for the centre of the patch's own camera.
 // Writes the correlation with each source, 0 where it cannot see the patch, and its gradient by the plane.
 EXPORT void patches(const int32_t* pixels, const Frame* frames, const Camera* cameras, const int64_t* views,
@@ -69,54 +90,63 @@ EXPORT void patches(const int32_t* pixels, const Frame* frames, const Camera* ca
       const Vec3 middle = camera.direction(pixel);
       if (!(dot(plane, middle) > 0)) continue;
       const Vec3 point = camera.centre + middle * (1 / dot(plane, middle));
-      Floats x[kPatchVectors], y[kPatchVectors], ray[kPatchVectors][3], inverse_depth[kPatchVectors];
+      Footprint home, away[kSourcesAtOnce];
+      Floats ray[kPatchVectors][3], inverse_depth[kPatchVectors];
       for (int v = 0; v < kPatchVectors; ++v) {
-        x[v] = pixel.x + load(offsets + v * kLanes);
-        y[v] = pixel.y + load(offsets + kPatchPixels + v * kLanes);
+        home.x[v] = pixel.x + load(offsets + v * kLanes);
+        home.y[v] = pixel.y + load(offsets + kPatchPixels + v * kLanes);
         for (int axis = 0; axis < 3; ++axis) {
           const Vec3 row = camera.to_direction[axis];
-          ray[v][axis] = row.x * x[v] + row.y * y[v] + row.z;
+          ray[v][axis] = row.x * home.x[v] + row.y * home.y[v] + row.z;
         }
         inverse_depth[v] = plane.x * ray[v][0] + plane.y * ray[v][1] + plane.z * ray[v][2];
       }
-      if (!framed(frames[views[p]], x, y)) continue;
-      Patch own, other;
-      own.read<false>(pixels, frames[views[p]], x, y, ramps, noise);
+      if (!home.locate(pixels, frames[views[p]])) continue;
 
-      for (int64_t pair = p * sources_each; pair < (p + 1) * sources_each; ++pair) {
-        const Camera& source = cameras[sources[pair]];
+      auto warp = [&](int64_t pair, Footprint& to) {
+        const Camera& source = cameras[sources[to.pair = pair]];
         const Vec3 sight = point - source.centre;
-        if (!(dot(plane, sight) > least_cosine * norm(plane) * norm(sight))) continue;
+        if (!(dot(plane, sight) > least_cosine * norm(plane) * norm(sight))) return false;
         Vec3 rows[3];
-        float epipole[3];
-        for (int i = 0; i < 3; ++i) rows[i] = load<Vec3>(source.projection[i]), epipole[i] = dot(rows[i], camera.centre) + source.projection[i][3];
-        if (!(dot(rows[2], sight) > 0)) continue;
-        Floats scale[kPatchVectors];
+        for (int i = 0; i < 3; ++i) rows[i] = load<Vec3>(source.projection[i]), to.epipole[i] = dot(rows[i], camera.centre) + source.projection[i][3];
+        if (!(dot(rows[2], sight) > 0)) return false;
         for (int v = 0; v < kPatchVectors; ++v) {
-          auto project = [&](int i) { return rows[i].x * ray[v][0] + rows[i].y * ray[v][1] + rows[i].z * ray[v][2] + epipole[i] * inverse_depth[v]; };
-          scale[v] = 1 / project(2);
-          x[v] = project(0) * scale[v];
-          y[v] = project(1) * scale[v];
+          auto project = [&](int i) { return rows[i].x * ray[v][0] + rows[i].y * ray[v][1] + rows[i].z * ray[v][2] + to.epipole[i] * inverse_depth[v]; };
+          to.scale[v] = 1 / project(2);
+          to.x[v] = project(0) * to.scale[v];
+          to.y[v] = project(1) * to.scale[v];
         }
-        if (!framed(frames[sources[pair]], x, y)) continue;
-        other.read<true>(pixels, frames[sources[pair]], x, y, ramps, noise);
+        return to.locate(pixels, frames[sources[pair]]);
+      };
 
-        Floats products = {}, by[3] = {};
-        for (int v = 0; v < kPatchVectors; ++v)
-          for (int c = 0; c < 3; ++c) products += own.colour[v][c] * other.colour[v][c];
-        const float shared = sum(products), normaliser = 1 / std::sqrt(own.energy * other.energy), gain = shared / other.energy;
-        for (int v = 0; v < kPatchVectors; ++v) {
-          Floats by_x = {}, by_y = {};
-          for (int c = 0; c < 3; ++c) {
-            const Floats residual = own.colour[v][c] - gain * other.colour[v][c];
-            by_x += residual * other.by_x[v][c];
-            by_y += residual * other.by_y[v][c];
+      // Several sources are fetched before any is used, so that their cache misses overlap.
+      for (int64_t next = p * sources_each, last = next + sources_each; next < last;) {
+        int found = 0;
+        while (next < last && found < kSourcesAtOnce) found += warp(next++, away[found]);
+        home.fetch();
+        for (int i = 0; i < found; ++i) away[i].fetch();
+        Patch own, other;
+        own.read<false>(home, ramps, noise);
+        for (int i = 0; i < found; ++i) {
+          const Footprint& at = away[i];
+          other.read<true>(at, ramps, noise);
+          Floats products = {}, by[3] = {};
+          for (int v = 0; v < kPatchVectors; ++v)
+            for (int c = 0; c < 3; ++c) products += own.colour[v][c] * other.colour[v][c];
+          const float shared = sum(products), normaliser = 1 / std::sqrt(own.energy * other.energy), gain = shared / other.energy;
+          for (int v = 0; v < kPatchVectors; ++v) {
+            Floats by_x = {}, by_y = {};
+            for (int c = 0; c < 3; ++c) {
+              const Floats residual = own.colour[v][c] - gain * other.colour[v][c];
+              by_x += residual * other.by_x[v][c];
+              by_y += residual * other.by_y[v][c];
+            }
+            const Floats by_inverse_depth = (by_x * (at.epipole[0] - at.x[v] * at.epipole[2]) + by_y * (at.epipole[1] - at.y[v] * at.epipole[2])) * at.scale[v];
+            for (int axis = 0; axis < 3; ++axis) by[axis] += by_inverse_depth * ray[v][axis];
           }
-          const Floats by_inverse_depth = (by_x * (epipole[0] - x[v] * epipole[2]) + by_y * (epipole[1] - y[v] * epipole[2])) * scale[v];
-          for (int axis = 0; axis < 3; ++axis) by[axis] += by_inverse_depth * ray[v][axis];
+          correlation[at.pair] = shared * normaliser;
+          by_plane[at.pair] = Vec3{sum(by[0]), sum(by[1]), sum(by[2])} * normaliser;
         }
-        correlation[pair] = shared * normaliser;
-        by_plane[pair] = Vec3{sum(by[0]), sum(by[1]), sum(by[2])} * normaliser;
       }
     }
   });

@@ -111,6 +111,18 @@ INLINE Floats load_rows(const float* table, const uint32_t* rows) {
 #endif
 }
 
+// Lanes Start, Start + 2, ... of `first`, then of `second`.
+template <int Start>
+INLINE Ints every_other(Ints first, Ints second) {
+#if defined(__clang__)
+  Ints chosen;
+  for (int i = 0; i < kLanes / 2; ++i) chosen[i] = first[2 * i + Start], chosen[i + kLanes / 2] = second[2 * i + Start];
+  return chosen;
+#else
+  return __builtin_shuffle(first, second, 2 * lane_numbers() + Start);
+#endif
+}
+
 INLINE Ints gather(const int32_t* words, Ints at) {
 #if defined(__AVX512F__)
   return (Ints)_mm512_i32gather_epi32((__m512i)at, words, 4);
