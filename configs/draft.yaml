@@ -1,4 +1,3 @@
-# About a minute on two cores.
 extends: fast
 steps: 3200
 field:

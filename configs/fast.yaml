@@ -1,29 +1,30 @@
-steps: 3000
+# A list is a schedule, evenly spaced over the run. Lengths are in radii of the scene's sphere.
+steps: 7000
 field:
   levels: 8
-  coarsest: 16
+  coarsest: 16  # cells across the sphere
   finest: 560
-  log2_rows: 17
-  detail: [60, 300, 700, 700]
+  log2_rows: 18  # in each level's hash table
+  detail: [130, 400, 700, 700]  # levels finer than this are off
   start_radius: 0.4
 march:
-  cells: 96
+  cells: 96  # across the occupancy grid
   step: [0.03, 0.015, 0.01]
 train:
-  rays: 1024
-  focus: [0.3, 0.7, 0.7]
+  rays: 4096  # in a step
+  focus: [0.3, 0.7, 0.7]  # the share of rays that follow the error
   mask: 0.1
-  floaters: 0.3
-  floaters_on_backdrop: [0, 0.1, 0.1, 0.1]
-  outlier: [0.5, 0.1, 0.2, 0.4]
+  floaters: 0.3  # the price of brushing past matter on the way to a surface
+  floaters_on_backdrop: [0, 0.1, 0.1, 0.1]  # and on the way to the backdrop
+  outlier: [0.5, 0.1, 0.2, 0.4]  # colour errors above this count for less; null gives plain L1
   clipped_as_bounds: true
-  smoothness_reach: [0.06, 0.03, 0.02]
+  smoothness_reach: [0.06, 0.03, 0.02]  # the longest step between two normals that are compared
   patches:
     weight: [0, 0.4, 0.4, 0.4, 0.4]
-    pitch: [3, 1.3, 1]
-    sources: 6
-    neighbours: 16
-  rates:
+    pitch: [3, 1.3, 1]  # between a patch's samples, in pixels or in 0.002 radii, whichever is more
+    sources: 6  # views that a patch is compared with,
+    neighbours: 16  # drawn from this many nearest
+  rates:  # Adam's, for each part of the model
     coarsest_level: [0.01, 0.004, 0.001, 0.0001]
     finest_level: [0.002, 0.002, 0.001, 0.0002]
     field: [0.002, 0.0005, 0.0001, 0.00001]
@@ -33,19 +34,19 @@ train:
     estimator: 0.02
 mesh:
   resolution: 512
-methods:
+methods:  # the chosen method's part is laid over the rest
   unisurf:
     estimator:
       smoothness: [0.02, 0.005]
       eikonal: 0.005
-      window: [0.4, 0.05, 0.012, 0.004]
+      window: [0.4, 0.05, 0.012, 0.004]  # half its length
       window_samples: [12, 6, 5, 5]
       free_samples: [4, 2, 2, 1]
       sharpness: [20, 120, 500, 1500]
   neus:
     estimator:
       smoothness: [0.02, 0.005]
-      samples: [16, 8, 6, 6]
       eikonal: 0.005
-      least_sharpness: [15, 100, 300, 800]
+      samples: [16, 8, 6, 6]
+      least_sharpness: [15, 100, 300, 800]  # the learned s stays between these two
       most_sharpness: [20, 200, 800, 2000]

@@ -23,7 +23,7 @@ SCENES = {
     **{name: [name] for name in ("demo", "demo/hollows", "demo/rods", "demo/glossy")},
 }
 CASES = [name + masks for name in SCENES for masks in ("", "+masks") if name + masks != "scan9+masks"]
-FIGURES = ("chamfer", "median", "within_1mm", "stray")
+FIGURES = ("chamfer", "accuracy", "median", "within_1mm", "stray")
 FASTSURF = [sys.executable, "-m", "fastsurf"]
 RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 

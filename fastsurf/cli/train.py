@@ -13,7 +13,7 @@ def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--scene", help="a folder, a name under $FASTSURF_DATA or ./data, or demo")
     add("--method", help="the name of an estimator; docs/methods.md lists them")
-    add("--preset", help="draft (about 1 minute on two cores), fast (5, the default), quality (20) or hashgrid")
+    add("--preset", help="draft, fast (the default), quality, or hashgrid for the papers' losses alone")
     add("--masks", choices=("auto", "on", "off"), help="auto, the default, uses them if the scene has them")
     add("--cameras", metavar="FILE", help="the camera file, if not the scene's usual one")
     add("--bounds", nargs=4, type=float, metavar=("X", "Y", "Z", "R"), help="the sphere to reconstruct")

@@ -17,11 +17,12 @@ LEAST_CORRELATION = 0.2
 NOISE = 1.0  # grey levels
 LEAST_COSINE = 0.2  # more oblique views of a plane distort a patch too much
 SAME_VIEW_COSINE = 0.9994  # views within 2° of each other say nothing of depth
+FINEST_PIXEL = 0.002  # in radii; a patch of smaller pixels spreads out, or it would hold too little texture
 
 
 class PatchSettings(Settings):
     weight: Schedule
-    pitch: PositiveSchedule  # pixels between a patch's samples
+    pitch: PositiveSchedule  # between a patch's samples, in pixels of at least FINEST_PIXEL
     sources: Annotated[int, Field(ge=1, le=64)]  # views that each patch is compared with,
     neighbours: Annotated[int, Field(ge=1, le=64)]  # drawn from this many nearest
 
@@ -29,13 +30,16 @@ class PatchSettings(Settings):
 class PatchConsistency:
     def __init__(self, settings: PatchSettings, photos: Photos, backend: Backend) -> None:
         self.settings, self.photos, self.backend = settings, photos, backend
-        bearings = normalize(camera_parts(photos.cameras)[2], dim=-1)
+        _, to_direction, centres = camera_parts(photos.cameras)
+        bearings = normalize(centres, dim=-1)
         closeness = bearings @ bearings.T
         closeness[closeness > SAME_VIEW_COSINE] = -2
         self._neighbours = closeness.topk(min(settings.neighbours, len(bearings) - 1)).indices
         steps = torch.arange(6, device=backend.device) - 2.5
         square = torch.cartesian_prod(steps, steps).flip(1)
-        self._offsets = square[square.abs().sum(1) < 5].T.contiguous()  # 6×6 without its corners
+        pixel = (to_direction[..., 0].norm(dim=-1) * centres.norm(dim=-1).clamp(min=1)).median()
+        spread = (FINEST_PIXEL / pixel).clamp(min=1)
+        self._offsets = square[square.abs().sum(1) < 5].T.contiguous() * spread  # 6×6 without its corners
 
     def loss(self, batch: Batch, surface: Surface, progress: float, generator: torch.Generator) -> Tensor:
         settings = self.settings

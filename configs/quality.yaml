@@ -1,0 +1,4 @@
+extends: fast
+steps: 24000
+mesh:
+  resolution: 768
