@@ -18,6 +18,7 @@ train:
   floaters_on_backdrop: [0, 0.1, 0.1, 0.1]  # and on the way to the backdrop
   outlier: [0.5, 0.1, 0.2, 0.4]  # colour errors above this count for less; null gives plain L1
   clipped_as_bounds: true
+  clipped_smoothness: 15  # how many times more smoothness a wholly clipped pixel adds
   smoothness_reach: [0.06, 0.03, 0.02]  # the longest step between two normals that are compared
   patches:
     weight: [0, 0.4, 0.4, 0.4, 0.4]

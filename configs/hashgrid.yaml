@@ -8,6 +8,7 @@ train:
   floaters_on_backdrop: 0
   outlier: null
   clipped_as_bounds: false
+  clipped_smoothness: 0
   smoothness_reach: 0.005
   patches:
     weight: 0

@@ -1,4 +1,4 @@
 extends: fast
-steps: 24000
+steps: 20000
 mesh:
   resolution: 768

@@ -21,7 +21,7 @@ class Surface(NamedTuple):
     depth: Tensor  # [R]
     level: Tensor  # [R], near zero
     gradient: Tensor  # [R, 3]
-    normal_change: Tensor  # [R], the distance between the unit normals at the two points
+    normal_change: Tensor  # [R], the distance between the unit normals at the two points, weighted by ray
 
 
 class EstimatorSettings(Settings):

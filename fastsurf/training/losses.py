@@ -19,6 +19,11 @@ def colour_errors(predicted: Tensor, batch: Batch, clipped_as_bounds: bool, outl
     return (errors / outlier).log1p() * (2 * outlier) if outlier else errors
 
 
+def blindness(batch: Batch) -> Tensor:
+    """[R], 1 where every channel is clipped. A vivid colour that clips only one still shows its texture."""
+    return (batch.colour >= CLIPPED_ABOVE).float().mean(-1).square()
+
+
 def mask_errors(rendering: Rendering, batch: Batch) -> Tensor:
     """Cross-entropy [R] between opacity and mask. An added floor keeps the gradient that a clamp would lose."""
     opacity = torch.where(rendering.opaque, 1, 1 - rendering.transmittance)

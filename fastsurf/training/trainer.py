@@ -4,18 +4,18 @@ import math
 from typing import Annotated
 
 import torch
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from fastsurf.config import PositiveSchedule, Schedule, Settings, scheduled
 from fastsurf.errors import FastsurfError
 from fastsurf.estimators import Surface
-from fastsurf.ops.records import Photos, Rays, Samples
+from fastsurf.ops.records import Photos, Samples
 from fastsurf.render.model import Model, Rendering
 from fastsurf.training.batches import Batch, PixelSampler
 from fastsurf.training.consistency import PatchConsistency, PatchSettings
-from fastsurf.training.losses import colour_errors, mask_errors, near_misses
+from fastsurf.training.losses import blindness, colour_errors, mask_errors, near_misses
 from fastsurf.training.optimiser import Optimiser, RateSettings
 
 LONGEST_REFRESH_INTERVAL = 64
@@ -30,6 +30,7 @@ class TrainSettings(Settings):
     floaters_on_backdrop: Schedule  # apart, since early on it could wear the whole object away
     outlier: PositiveSchedule | None
     clipped_as_bounds: bool
+    clipped_smoothness: NonNegativeFloat
     smoothness_reach: PositiveSchedule
     patches: PatchSettings
     rates: RateSettings
@@ -69,7 +70,7 @@ class Trainer(nn.Module):
     def losses(self, batch: Batch, rendering: Rendering, progress: float) -> dict[str, Tensor]:
         """The weighted terms."""
         model, settings = self.model, self.settings
-        surface = self._surface(batch.rays, rendering.samples, scheduled(settings.smoothness_reach, progress))
+        surface = self._surface(batch, rendering.samples, scheduled(settings.smoothness_reach, progress))
         terms = model.estimator.penalties(rendering.geometry, surface, progress)
         predicted = model.exposure(rendering.colour, batch.views)
         outlier = scheduled(settings.outlier, progress) if settings.outlier else None
@@ -84,14 +85,17 @@ class Trainer(nn.Module):
             terms["patches"] = self.patches.loss(batch, surface, progress, self.generator)
         return terms
 
-    def _surface(self, rays: Rays, samples: Samples, reach: float) -> Surface:
-        points = rays.at(samples.depth[:, None])[:, 0]
+    def _surface(self, batch: Batch, samples: Samples, reach: float) -> Surface:
+        points = batch.rays.at(samples.depth[:, None])[:, 0]
+        # Clipped pixels say nothing of shape, so there smoothness counts for more and reaches farther.
+        stiffness = 1 + self.settings.clipped_smoothness * blindness(batch)
         # Mostly short steps, against noise, and a few long ones that keep plain regions from denting.
         random = self._random(len(points), 4)
-        nearby = torch.addcmul(points, random[:, :3] - 0.5, random[:, 3:].square(), value=2 * reach)
+        lengths = random[:, 3].square() * stiffness.sqrt()
+        nearby = torch.addcmul(points, random[:, :3] - 0.5, lengths[:, None], value=2 * reach)
         level, gradient, _ = self.model.field(torch.stack([points, nearby]))
         here, there = normalize(gradient, dim=-1)
-        return Surface(samples.hit, samples.depth, level[0], gradient[0], (here - there).norm(dim=-1))
+        return Surface(samples.hit, samples.depth, level[0], gradient[0], (here - there).norm(dim=-1) * stiffness)
 
     def _random(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator, device=self.generator.device)

@@ -7,7 +7,7 @@ from fastsurf.ops import using_backend
 from fastsurf.runs.job import new_trainer
 from fastsurf.runs.settings import resolve
 from fastsurf.training.batches import TILES, Batch
-from fastsurf.training.losses import colour_errors
+from fastsurf.training.losses import blindness, colour_errors
 
 
 @pytest.fixture
@@ -22,6 +22,11 @@ def test_a_clipped_pixel_is_only_a_lower_bound():
     predicted = torch.tensor([[1.4, 0.8, 0.6]])
     assert colour_errors(predicted, batch, True, None).item() == pytest.approx(0.3)
     assert colour_errors(predicted, batch, False, None).item() == pytest.approx(0.7)
+
+
+def test_white_is_blind_but_a_vivid_colour_is_hardly_so():
+    colours = torch.tensor([[1.0, 1.0, 1.0], [1.0, 0.2, 0.1], [0.9, 0.9, 0.9]])
+    assert blindness(Batch(None, None, None, None, colours, None)).tolist() == pytest.approx([1, 1 / 9, 0])
 
 
 def test_rays_follow_the_error_but_still_reach_every_view(trainer):
