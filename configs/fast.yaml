@@ -35,6 +35,10 @@ train:
     estimator: 0.02
 mesh:
   resolution: 512
+on_gpu:  # laid over the rest on a CUDA device, where a larger batch costs little more
+  steps: 6000
+  train:
+    rays: 8192
 methods:  # the chosen method's part is laid over the rest
   unisurf:
     estimator:

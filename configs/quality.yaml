@@ -2,3 +2,5 @@ extends: fast
 steps: 20000
 mesh:
   resolution: 768
+on_gpu:
+  steps: 18000

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import imageio.v3 as iio
@@ -9,6 +10,9 @@ from fastsurf.scene.demo.solids import Ball, Solid
 
 BALL_CENTRE, BALL_RADIUS = np.array([300.0, -200.0, 600.0]), 100.0
 WIDTH, HEIGHT, VIEWS = 80, 60, 16
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel is defined
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+import torch
 import trimesh
 
 import fastsurf
@@ -24,6 +25,19 @@ def test_the_demo_is_recovered_to_within_a_pixel(method, masks, exact_demo, tmp_
     scores = score_mesh(read_mesh(run.mesh_path), exact_demo, threshold=1.0)
     assert scores.chamfer < 0.6  # mm; a pixel covers 0.62
     assert scores.fscore > 0.9
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("backend", ["triton", "tcnn", "reference"])
+@pytest.mark.parametrize("method", methods())
+def test_on_a_gpu_the_demo_is_recovered_and_the_checkpoint_opens_on_a_cpu(method, backend, exact_demo, tmp_path):
+    if backend == "tcnn":
+        pytest.importorskip("tinycudann")
+    overrides = {"mesh.resolution": 128, "scene.masks": "off"}
+    run = fastsurf.train("demo", method, "draft", steps=500, backend=backend, overrides=overrides, out=tmp_path)
+    mesh = read_mesh(run.mesh_path)
+    assert score_mesh(mesh, exact_demo).chamfer < 0.6
+    assert run.mesh(device="cpu").area == pytest.approx(mesh.area, rel=0.01)
 
 
 @pytest.mark.skipif(not os.environ.get("FASTSURF_DATA"), reason="needs dtu/scan65 under $FASTSURF_DATA")

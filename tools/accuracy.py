@@ -38,6 +38,7 @@ def measure(case: str, options: list[str], data: Path, scorer: Path, out: Path) 
     if status:
         raise SystemExit(f"Failed: {' '.join(command)}")
     cost = {"seconds": time.monotonic() - start, "gigabytes": usage.ru_maxrss * RSS_UNIT_BYTES / 1e9}
+    cost["training"] = json.loads((out / "metrics.json").read_bytes())["training_seconds"]
     mesh = str(out / "mesh.ply")
     drawn = [*FASTSURF, "eval", mesh, "--reference", scene, "--json"]
     score = drawn if scene.startswith("demo") else [sys.executable, str(scorer), mesh, str(data / scene)]
@@ -56,7 +57,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the runs here")
     arguments = parser.parse_args()
 
-    columns = ["case", "preset", "method", "seed", "seconds", "GB", *FIGURES]
+    columns = ["case", "preset", "method", "seed", "seconds", "training", "GB", *FIGURES]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|", flush=True)
     for cell in itertools.product(arguments.cases, arguments.presets, arguments.methods, arguments.seeds):
         case, preset, method, seed = cell
@@ -65,7 +66,7 @@ def main() -> None:
             out = (arguments.keep or Path(scratch)) / "-".join(cell).replace("/", "-")
             result = measure(case, options, arguments.data.resolve(), arguments.scorer, out)
         figures = [f"{result[name]:.3f}" if name in result else "" for name in FIGURES]
-        row = [*cell, f"{result['seconds']:.0f}", f"{result['gigabytes']:.1f}", *figures]
+        row = [*cell, f"{result['seconds']:.0f}", f"{result['training']:.0f}", f"{result['gigabytes']:.1f}", *figures]
         print(f"| {' | '.join(row)} |", flush=True)
 
 

@@ -10,6 +10,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--scene", default="demo")
     add("--method")
     add("--preset")
+    add("--device", help="auto (the default), cpu, mps, cuda or cuda:N")
     add("--masks", choices=("auto", "on", "off"), default="off", help="default: off, which also times the background")
 
 
@@ -18,20 +19,19 @@ def run(arguments: Namespace) -> None:
     from fastsurf.runs.settings import resolve
     from fastsurf.scene import load
 
-    named = {name: value for name in ("method", "preset") if (value := getattr(arguments, name))}
+    named = {name: value for name in ("method", "preset", "device") if (value := getattr(arguments, name))}
     settings = resolve(named, {"scene": {"source": arguments.scene, "masks": arguments.masks}})
     print(
         f"{settings.method}, preset {settings.preset}, on {arguments.scene}: steps from the middle of a run", flush=True
     )
     timings = time_backends(settings, load(settings.scene))
     fastest, slowest = timings[0], timings[-1]
-    print(f"\n{'backend':12}{'threads':>8}{'ms a step':>11}{'rays/s':>11}{'samples/s':>12}{f'× {slowest.backend}':>14}")
+    speeds = f"{'ms a step':>11}{'rays/s':>11}{'samples/s':>12}{f'× {slowest.backend}':>14}"
+    print(f"\n{'backend':12}{'device':8}{'threads':>8}{speeds}")
     for timing in timings:
-        seconds = timing.step_seconds
-        rates = f"{timing.rays / seconds:11,.0f}{timing.samples / seconds:12,.0f}"
-        print(
-            f"{timing.backend:12}{timing.threads:8}{1000 * seconds:11.1f}{rates}{slowest.step_seconds / seconds:14.1f}"
-        )
+        seconds, ratio = timing.step_seconds, slowest.step_seconds / timing.step_seconds
+        speeds = f"{1000 * seconds:11.1f}{timing.rays / seconds:11,.0f}{timing.samples / seconds:12,.0f}{ratio:14.1f}"
+        print(f"{timing.backend:12}{timing.device:8}{timing.threads:8}{speeds}")
     if not fastest.kernel_seconds:
         return
     in_kernels = sum(fastest.kernel_seconds.values())

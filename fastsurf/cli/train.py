@@ -5,7 +5,8 @@ from argparse import ArgumentParser, Namespace
 import fastsurf
 from fastsurf.errors import FastsurfError
 
-PASSED_ON = ("scene", "method", "preset", "backend", "steps", "minutes", "seed", "config", "out", "overwrite")
+PASSED_ON = ("scene", "method", "preset", "backend", "device", "steps", "minutes", "seed", "config", "out", "overwrite")
+WITH_RESUME = ("resume", "backend", "device")
 OF_THE_SCENE = ("masks", "cameras", "bounds")
 
 
@@ -17,7 +18,8 @@ def declare(parser: ArgumentParser) -> None:
     add("--masks", choices=("auto", "on", "off"), help="auto, the default, uses them if the scene has them")
     add("--cameras", metavar="FILE", help="the camera file, if not the scene's usual one")
     add("--bounds", nargs=4, type=float, metavar=("X", "Y", "Z", "R"), help="the sphere to reconstruct")
-    add("--backend", help="auto (the fastest, the default), cpu or reference")
+    add("--backend", help="auto (the fastest, the default), triton, tcnn, cpu or reference")
+    add("--device", help="auto (the default), cpu, mps, cuda or cuda:N")
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--steps", type=int, metavar="N", help="fit the whole schedule into this many steps")
     budget.add_argument("--minutes", type=float, metavar="M", help="or into this much training time")
@@ -34,14 +36,13 @@ def run(arguments: Namespace) -> None:
     from fastsurf.config import parse_assignment
 
     given = {name: value for name, value in vars(arguments).items() if value is not None and name != "command"}
-    if "resume" in given and len(given) > 1:
-        others = ", ".join(f"--{name}" for name in given if name != "resume")
-        raise FastsurfError(f"--resume takes every setting from the run, so leave out {others}.")
+    if "resume" in given and (others := [f"--{name}" for name in given if name not in WITH_RESUME]):
+        raise FastsurfError(f"--resume takes its settings from the run, so leave out {', '.join(others)}.")
     overrides = {f"scene.{name}": given[name] for name in OF_THE_SCENE if name in given}
     overrides |= dict(map(parse_assignment, given.get("set", [])))
     with showing_progress() as watch:
         if "resume" in given:
-            finished = fastsurf.resume(arguments.resume, watch)
+            finished = fastsurf.resume(arguments.resume, watch, backend=arguments.backend, device=arguments.device)
         else:
             options = {name: given[name] for name in PASSED_ON if name in given}
             finished = fastsurf.train(**options, overrides=overrides, watch=watch)

@@ -25,6 +25,7 @@ class Neus(Estimator):
     def __init__(self, settings: NeusSettings) -> None:
         super().__init__(settings)
         self.log_sharpness = nn.Parameter(torch.tensor(math.log(settings.least_sharpness[0])))
+        self._reach_at: dict[float, float] = {}
 
     def sharpness(self, progress: float) -> Tensor:
         bounds = self.settings.least_sharpness, self.settings.most_sharpness
@@ -33,7 +34,9 @@ class Neus(Estimator):
         return self.log_sharpness.exp()
 
     def empty_above(self, progress: float) -> float:
-        return BAND_LOGITS / self.sharpness(progress).item()
+        if progress not in self._reach_at:  # reading s makes the host wait for a GPU
+            self._reach_at = {progress: BAND_LOGITS / self.sharpness(progress).item()}
+        return self._reach_at[progress]
 
     def place(self, rays: Rays, march: March, jitter: Tensor, progress: float) -> Samples:
         reach = self.empty_above(progress)

@@ -55,9 +55,6 @@ class Photos:
     frames: Tensor  # [V, 3] int64: first pixel, width, height
     cameras: Tensor  # [V, 24]: projection 3×4, pixel-to-direction 3×3, centre
 
-    def to(self, device: torch.device) -> "Photos":
-        return Photos(self.pixels.to(device), self.frames.to(device), self.cameras.to(device))
-
 
 def camera_parts(cameras: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Cameras [..., 24] as projections [..., 3, 4], pixel-to-direction matrices [..., 3, 3] and centres [..., 3]."""

@@ -31,6 +31,7 @@ def train(
     minutes: float | None = None,
     seed: int | None = None,
     backend: str | None = None,
+    device: str | None = None,
     config: AnyPath | None = None,
     overrides: Mapping[str, object] | None = None,
     out: AnyPath | None = None,
@@ -39,7 +40,7 @@ def train(
 ) -> Run:
     """Trains, then writes the mesh. Arguments win over the `config` file, and dotted `overrides` over both."""
     given: Tree = {"method": method, "preset": preset, "steps": steps, "minutes": minutes, "seed": seed}
-    given["backend"] = backend
+    given |= {"backend": backend, "device": device}
     if scene is not None:
         given["scene"] = scene.settings.model_dump() if isinstance(scene, Scene) else {"source": fspath(scene)}
     settings = resolve(
@@ -52,9 +53,11 @@ def train(
     return job.start(settings, loaded, folder.expanduser(), overwrite, watch)
 
 
-def resume(folder: AnyPath, watch: Watcher = lambda event: None) -> Run:
-    """Carries a run on from its last checkpoint."""
-    return job.resume(Path(folder).expanduser(), watch)
+def resume(
+    folder: AnyPath, watch: Watcher = lambda event: None, *, backend: str | None = None, device: str | None = None
+) -> Run:
+    """Carries a run on from its last checkpoint, on another backend or device if one is named."""
+    return job.resume(Path(folder).expanduser(), watch, backend, device)
 
 
 def load_run(folder: AnyPath) -> Run:

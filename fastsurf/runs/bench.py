@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from fastsurf.ops import available_backends, using_backend
+from fastsurf.ops import BACKENDS, choose, fault_of, using_backend
 from fastsurf.ops.parameters import HIDDEN, ROW_WIDTH
 from fastsurf.runs.job import new_trainer
 from fastsurf.runs.settings import RunSettings
@@ -22,6 +22,7 @@ MATRIX_SIDE = 1536
 @dataclass(frozen=True)
 class Timing:
     backend: str
+    device: str
     threads: int
     step_seconds: float
     rays: int  # in a step
@@ -31,15 +32,17 @@ class Timing:
 
 
 def time_backends(settings: RunSettings, scene: Scene) -> list[Timing]:
-    """The fastest backend on all threads and on one, then the others."""
-    with using_backend("auto") as backend:
+    """Each backend that works on the device, fastest first. One with its own threads also runs on one."""
+    device, threads = choose("auto", settings.device).device, torch.get_num_threads()
+    with using_backend("auto", str(device)) as backend:
         trained = new_trainer(settings, scene, backend)
         for step in range(WARM_UP_STEPS):
             trained.step(step, TIMED_PROGRESS * step / WARM_UP_STEPS)
-    threads, (fastest, *others) = torch.get_num_threads(), available_backends()
-    cases = [(fastest, threads), *([(fastest, 1)] if others and threads > 1 else []), *((b, threads) for b in others)]
+    cases = [(name, threads) for name, kinds in BACKENDS.items() if device.type in kinds and not fault_of(name, device)]
+    if backend.kernel_seconds and threads > 1:
+        cases.insert(1, (backend.name, 1))
     try:
-        return [_time(trained, settings, scene, name, count) for name, count in cases]
+        return [_time(trained, settings, scene, name, str(device), count) for name, count in cases]
     finally:
         torch.set_num_threads(threads)
 
@@ -54,16 +57,18 @@ def matrix_multiply_rate() -> float:
     return 2 * MATRIX_SIDE**3 / min(seconds)
 
 
-def _time(trained: Trainer, settings: RunSettings, scene: Scene, name: str, threads: int) -> Timing:
+def _time(trained: Trainer, settings: RunSettings, scene: Scene, name: str, device: str, threads: int) -> Timing:
     torch.set_num_threads(threads)
-    with using_backend(name) as backend:
+    with using_backend(name, device) as backend:
         trainer = new_trainer(settings, scene, backend)
         trainer.load_state_dict(trained.state_dict())
         trainer.step(FIRST_TIMED_STEP - 1, TIMED_PROGRESS)
+        backend.wait()
         backend.kernel_seconds.clear()
         start = time.perf_counter()
         for step in range(FIRST_TIMED_STEP, FIRST_TIMED_STEP + TIMED_STEPS):
             trainer.step(step, TIMED_PROGRESS)
+        backend.wait()
         seconds = (time.perf_counter() - start) / TIMED_STEPS
         kernels = {kernel: total / TIMED_STEPS for kernel, total in backend.kernel_seconds.items()}
         model, rays = trainer.model, trainer.pixels.draw(settings.train.rays, trainer.generator).rays
@@ -74,6 +79,7 @@ def _time(trained: Trainer, settings: RunSettings, scene: Scene, name: str, thre
     geometry = (model.field.weights.numel() + first_layer) * (samples + 2 * len(rays.near))
     return Timing(
         name,
+        device,
         threads,
         seconds,
         len(rays.near),

@@ -9,7 +9,7 @@ import imageio.v3 as iio
 import torch
 
 from fastsurf.errors import FastsurfError
-from fastsurf.ops import Backend, slow_path_notice, using_backend
+from fastsurf.ops import Backend, choose, using_backend
 from fastsurf.render.model import Model
 from fastsurf.render.preview import preview
 from fastsurf.runs import files
@@ -30,7 +30,7 @@ def start(settings: RunSettings, scene: Scene | None, folder: Path, overwrite: b
         files.refuse_if_taken(folder)
     scene = scene or load(settings.scene)
     settings = settings.model_copy(update={"scene": scene.settings})
-    with using_backend(settings.backend) as backend, files.claimed(folder):
+    with using_backend(settings.backend, settings.device) as backend, files.claimed(folder):
         trainer = new_trainer(settings, scene, backend)
         if not overwrite:
             files.refuse_if_taken(folder)  # another run may have ended here while the scene loaded
@@ -39,28 +39,32 @@ def start(settings: RunSettings, scene: Scene | None, folder: Path, overwrite: b
         files.write_atomically(folder / files.CONFIG, settings.to_yaml().encode())
         _checkpoint(trainer, settings, scene, Position()).write(folder / files.CHECKPOINT)
         _train(trainer, settings, scene, Position(), folder, watch)
-    return _finish(Run(folder), watch)
+    return _finish(Run(folder), settings, watch)
 
 
-def resume(folder: Path, watch: Watcher) -> Run:
+def resume(folder: Path, watch: Watcher, backend_name: str | None, device: str | None) -> Run:
     stored = Run(folder).checkpoint
-    settings, scene = stored.settings, load(stored.settings.scene)
+    settings = stored.settings
+    if backend_name or device:  # the stored half of the pair might not suit the new half
+        settings = settings.model_copy(update={"backend": backend_name or "auto", "device": device or "auto"})
+    scene = load(settings.scene)
     cameras, frames = stored.tensors["cameras"], stored.tensors["frames"]
     same_views = frames.equal(scene.photos.frames) and cameras.allclose(scene.photos.cameras, rtol=1e-4, atol=1e-4)
     if not same_views or stored.masked != scene.masked:
         raise FastsurfError(f"The cameras, sizes or masks of {settings.scene.source} have changed since the run began.")
-    with using_backend(settings.backend) as backend, files.claimed(folder):
+    with using_backend(settings.backend, settings.device) as backend, files.claimed(folder):
         trainer = new_trainer(settings, scene, backend)
         trainer.load_state_dict({name: stored.tensors[name] for name in trainer.state_dict()})
         if stored.tensors["random_state"].shape == trainer.generator.get_state().shape:  # it differs between devices
             trainer.generator.set_state(stored.tensors["random_state"])
+        files.write_atomically(folder / files.CONFIG, settings.to_yaml().encode())
         _train(trainer, settings, scene, stored.position, folder, watch)
-    return _finish(Run(folder), watch)
+    return _finish(Run(folder), settings, watch)
 
 
 def new_trainer(settings: RunSettings, scene: Scene, backend: Backend) -> Trainer:
     model = Model(settings, len(scene.photos.frames), scene.masked, backend, settings.seed)
-    return Trainer(settings.train, model, scene.photos.to(backend.device), settings.seed)
+    return Trainer(settings.train, model, backend.hold(scene.photos), settings.seed)
 
 
 def _train(
@@ -68,7 +72,9 @@ def _train(
 ) -> None:
     budget = f"{settings.minutes:g} minutes" if settings.minutes else f"{settings.steps} steps"
     summary = scene.summary | {"Method": f"{settings.method}, preset {settings.preset}, {budget}"}
-    summary |= {"Backend": trainer.model.backend.describe()} | ({"Notice": n} if (n := slow_path_notice()) else {})
+    summary["Backend"] = trainer.model.backend.describe()
+    if notice := choose(settings.backend, settings.device).notice:
+        summary["Notice"] = notice
     saved = begin
     with deferred_interrupts() as interrupted:
         watch(Started(summary, begin))
@@ -91,10 +97,10 @@ def _checkpoint(trainer: Trainer, settings: RunSettings, scene: Scene, position:
     return Checkpoint(settings, position, scene.sphere, scene.masked, tensors)
 
 
-def _finish(run: Run, watch: Watcher) -> Run:
-    watch(Meshing(run.settings.mesh.resolution))
+def _finish(run: Run, settings: RunSettings, watch: Watcher) -> Run:
+    watch(Meshing(settings.mesh.resolution))
     began = time.monotonic()
-    mesh = run.mesh(backend=run.settings.backend)
+    mesh = run.mesh(backend=settings.backend, device=settings.device)
     files.write_mesh(mesh, run.mesh_path)
     position = run.checkpoint.position
     metrics = {

@@ -30,12 +30,18 @@ class Run:
     def metrics(self) -> dict[str, Any]:
         return json.loads((self.folder / files.METRICS).read_bytes())
 
-    def mesh(self, resolution: int | None = None, keep_unseen: bool | None = None, backend: str = "auto") -> Trimesh:
+    def mesh(
+        self,
+        resolution: int | None = None,
+        keep_unseen: bool | None = None,
+        backend: str = "auto",
+        device: str = "auto",
+    ) -> Trimesh:
         """The surface with vertex colours, in the scene's own frame and units. Defaults are the run's."""
         given = {"resolution": resolution, "keep_unseen": keep_unseen}
         wanted = self.settings.mesh.model_dump() | {key: value for key, value in given.items() if value is not None}
         settings, stored = validated(MeshSettings, wanted), self.checkpoint
-        with using_backend(backend) as ops:
+        with using_backend(backend, device) as ops:
             cameras, frames = (stored.tensors[name].to(ops.device) for name in ("cameras", "frames"))
             model = Model(self.settings, len(cameras), stored.masked, ops)
             model.load_state_dict(stored.under("model."))

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, SerializeAsAny, create_m
 from fastsurf.config import Settings, Tree, merged, read_yaml, validated
 from fastsurf.errors import FastsurfError
 from fastsurf.estimators import DEFAULT_METHOD, EstimatorSettings, estimator_type
+from fastsurf.ops import choose
 from fastsurf.render.model import ModelSettings
 from fastsurf.scene import SceneSettings
 from fastsurf.training.trainer import TrainSettings
@@ -28,6 +29,7 @@ class RunSettings(ModelSettings):
     preset: str
     scene: SceneSettings
     backend: str = "auto"
+    device: str = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     steps: PositiveInt
     minutes: PositiveFloat | None = None  # if set, the schedules follow the clock and `steps` is unused
@@ -50,7 +52,8 @@ def resolve(*layers: Tree) -> RunSettings:
     chosen = {"method": given.get("method", DEFAULT_METHOD), "preset": given.get("preset", DEFAULT_PRESET)}
     if "scene" not in given:
         raise FastsurfError("No scene was given. Try --scene demo.")
-    return from_tree(merged(_preset(chosen["preset"], chosen["method"]), chosen, given))
+    on_gpu = choose(str(given.get("backend", "auto")), str(given.get("device", "auto"))).device.type == "cuda"
+    return from_tree(merged(_preset(chosen["preset"], chosen["method"], on_gpu), chosen, given))
 
 
 def from_tree(tree: Tree) -> RunSettings:
@@ -58,10 +61,11 @@ def from_tree(tree: Tree) -> RunSettings:
     return validated(create_model("RunSettings", __base__=RunSettings, estimator=(estimator, ...)), tree)
 
 
-def _preset(name: str, method: str) -> Tree:
+def _preset(name: str, method: str, on_gpu: bool) -> Tree:
     if name not in presets():
         raise FastsurfError(f"Unknown preset '{name}'. Choose from {', '.join(presets())}.")
     tree = read_yaml(PRESETS / f"{name}.yaml")
-    base = _preset(tree.pop("extends"), method) if "extends" in tree else {}
+    base = _preset(tree.pop("extends"), method, on_gpu) if "extends" in tree else {}
     for_method = tree.pop("methods", {}).get(str(method), {})
-    return merged(base, tree, for_method)
+    for_gpu = tree.pop("on_gpu", {})
+    return merged(base, tree, for_method, for_gpu if on_gpu else {})

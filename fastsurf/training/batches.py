@@ -25,7 +25,7 @@ class Batch(NamedTuple):
 
 class PixelSampler(nn.Module):
     record: Tensor  # [tiles, 2], summed error and rays
-    cumulative: Tensor  # [tiles] float64, the chance of drawing this tile or an earlier one
+    cumulative: Tensor  # [tiles] float64 where the device has it, the chance of drawing this tile or an earlier one
 
     def __init__(self, photos: Photos, masked: bool, backend: Backend) -> None:
         super().__init__()
@@ -35,14 +35,14 @@ class PixelSampler(nn.Module):
         self._boxes = torch.cat([torch.cartesian_prod(steps, steps).flip(1) * sizes, sizes], -1).flatten(0, 1)
         self._views = torch.arange(len(self._boxes), device=backend.device) // TILES
         rays = backend.rays(photos.cameras, self._views, self._boxes[:, :2] + self._boxes[:, 2:] / 2)
-        self._even = (rays.far > rays.near).double()
+        self._even = (rays.far > rays.near).to(torch.float32 if backend.device.type == "mps" else torch.float64)
         self.register_buffer("record", torch.zeros(len(self._boxes), 2, device=backend.device))
         self.register_buffer("cumulative", self._even.cumsum(0) / self._even.sum())
 
     def draw(self, count: int, generator: torch.Generator) -> Batch:
         # Stratified draws come out in order, so neighbouring rays share cache lines.
         random = torch.rand(count, 3, generator=generator, device=self.backend.device)
-        shares = (torch.arange(count, device=random.device, dtype=torch.float64) + random[:, 2]) / count
+        shares = (torch.arange(count, device=random.device, dtype=self._even.dtype) + random[:, 2]) / count
         tiles = torch.searchsorted(self.cumulative[:-1], shares, right=True)
         views, boxes = self._views.index_select(0, tiles), self._boxes.index_select(0, tiles)
         positions = torch.addcmul(boxes[:, :2], boxes[:, 2:], random[:, :2]).floor()

@@ -1,6 +1,8 @@
 """One training step, from pixels to an update."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import torch
@@ -45,27 +47,39 @@ class Trainer(nn.Module):
         self.patches = PatchConsistency(settings.patches, photos, model.backend)
         self.optimiser = Optimiser(settings.rates, model)
         self._bad_steps = 0
+        self._loss = 0.0
+        self._replay: Callable[[], object] | None = None
 
     def step(self, step: int, progress: float) -> float:
-        """Returns the loss."""
+        """Returns the latest loss that was read.
+
+        A backend that can replay an update does so between refreshes of the grid, which holds the schedules still.
+        """
+        if self._replay and not _refresh_is_due(step):
+            self._replay()
+            return self._loss
         self.model.advance(progress)
         if _refresh_is_due(step):
             self.model.refresh_grid()
         if step % LONGEST_REFRESH_INTERVAL == 0:
             self.pixels.reweight(min(scheduled(self.settings.focus, progress), 1.0))
+        self._loss = self.update(step, progress).item()
+        self._bad_steps = 0 if math.isfinite(self._loss) else self._bad_steps + 1
+        if self._bad_steps >= MOST_BAD_STEPS:
+            raise FastsurfError(f"The loss became NaN and was still so at step {step}. Lower train.rates.")
+        self._replay = self.model.backend.replayable(partial(self.update, step, progress), self.generator)
+        return self._loss
+
+    def update(self, step: int, progress: float) -> Tensor:
+        """Learns from one batch, and returns its loss. Nothing here may read a tensor's value on the host."""
         batch = self.pixels.draw(self.settings.rays, self.generator)
         rendering = self.model.render(batch.rays, self._random(self.settings.rays))
         loss = torch.stack(list(self.losses(batch, rendering, progress).values())).sum()
-        value = loss.item()
-        self._bad_steps = 0 if math.isfinite(value) else self._bad_steps + 1
-        if self._bad_steps >= MOST_BAD_STEPS:
-            raise FastsurfError(f"The loss has been NaN since step {step + 1 - MOST_BAD_STEPS}. Lower train.rates.")
-        if not self._bad_steps:
-            # Rays are best spent where the error still pulls on the surface.
-            rendering.geometry.level.register_hook(lambda pull: self.pixels.report(batch, pull.abs().sum(1)))
-            loss.backward()
-            self.optimiser.step(step, progress, self.model.field.active_levels)
-        return value
+        # Rays are best spent where the error still pulls on the surface.
+        rendering.geometry.level.register_hook(lambda pull: self.pixels.report(batch, pull.abs().sum(1)))
+        loss.backward(loss.isfinite().float())  # the optimiser skips zero and NaN gradients, and so a bad batch
+        self.optimiser.step(step, progress, self.model.field.active_levels)
+        return loss.detach()
 
     def losses(self, batch: Batch, rendering: Rendering, progress: float) -> dict[str, Tensor]:
         """The weighted terms."""

@@ -1,6 +1,7 @@
 """The commands, as a user runs them, on a small scene."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -12,13 +13,14 @@ import trimesh
 import yaml
 
 from fastsurf.cli import main
+from fastsurf.ops import choice
 
 SMALL = ["--set", "train.rays=256", "field.log2_rows=13", "field.finest=64", "march.cells=32", "mesh.resolution=64"]
 BALL = trimesh.creation.icosphere(4, 100).apply_translation([300, -200, 600])
 
 
 def train(scene, out, *options):
-    return main(["train", "--scene", str(scene), "--out", str(out), *SMALL, *options])
+    return main(["train", "--scene", str(scene), "--out", str(out), "--device", "cpu", *SMALL, *options])
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +60,21 @@ def test_train_says_what_it_uses_and_where_the_mesh_is(ball_scene, tmp_path, cap
 
 
 def test_without_kernels_it_runs_and_says_how_to_get_them(ball_scene, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("fastsurf.ops.instruction_sets", list)
+    monkeypatch.setattr("fastsurf.ops.cpu.instruction_sets", list)
+    monkeypatch.setattr(choice, "fault_of", choice.fault_of.__wrapped__)  # without its memory
     assert train(ball_scene, tmp_path / "slow", "--steps", "2") == 0
-    assert "slow path. The native kernels were not built. Install g++" in capsys.readouterr().out
+    assert re.search(r"slow path.*not built\. Install g\+\+", capsys.readouterr().out)
     assert train(ball_scene, tmp_path / "none", "--backend", "cpu") == 1
+    assert main(["doctor", "--device", "cpu"]) == 0
+    assert re.search(r"cpu +The cpu backend cannot be used.*Install g\+\+", capsys.readouterr().out)
+
+
+def test_doctor_gives_versions_and_the_state_of_every_backend(capsys):
+    assert main(["doctor", "--device", "cpu"]) == 0
+    report = capsys.readouterr().out
+    assert re.search(r"torch +2\.", report) and re.search(r"cpu +Works", report)
+    assert all(f"The {name} backend runs on cuda" in report for name in ("triton", "tcnn"))
+    assert report.endswith("auto takes cpu on cpu.\n")
 
 
 def test_a_run_is_replaced_only_on_request(ball_scene, tmp_path, capsys):

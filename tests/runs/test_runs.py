@@ -18,7 +18,7 @@ SMALL = {"train.rays": 128, "field.log2_rows": 12, "field.finest": 64, "march.ce
 
 
 def train(scene, out, steps=30, overrides=SMALL, **options):
-    return fastsurf.train(scene, steps=steps, overrides=overrides, out=out, **options)
+    return fastsurf.train(scene, device="cpu", steps=steps, overrides=overrides, out=out, **options)
 
 
 def test_a_moved_run_meshes_on_any_backend_without_its_photographs(scene_copy, tmp_path):
@@ -53,6 +53,31 @@ def test_a_crash_resumes_from_the_last_timed_checkpoint(ball_scene, tmp_path, mo
     assert fastsurf.resume(tmp_path / "broken").mesh_path.read_bytes() == unbroken.mesh_path.read_bytes()
 
 
+def test_a_run_resumes_on_another_backend(ball_scene, tmp_path):
+    def stop(event):
+        if isinstance(event, Stepped):
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        train(ball_scene, tmp_path, 3, backend="cpu", watch=stop)
+    run = fastsurf.resume(tmp_path, backend="reference")
+    assert (run.settings.backend, run.metrics["steps"]) == ("reference", 3)
+
+
+def test_replayed_steps_learn_from_new_batches_and_hold_the_schedules(ball_scene, tmp_path, monkeypatch):
+    updates, update = [], trainer.Trainer.update
+
+    def recorded(self, step, progress):
+        updates.append((progress, update(self, step, progress)))
+        return updates[-1][1]
+
+    monkeypatch.setattr(trainer.Trainer, "update", recorded)
+    monkeypatch.setattr("fastsurf.ops.Backend.replayable", lambda self, work, generator: work)
+    train(ball_scene, tmp_path, 8)
+    assert [progress for progress, _ in updates] == [0] * 4 + [0.5] * 4
+    assert len({loss.item() for _, loss in updates}) == 8
+
+
 def test_resuming_on_a_changed_scene_is_refused(scene_copy, tmp_path):
     train(scene_copy, tmp_path / "run", 2)
     shutil.rmtree(scene_copy / "mask")
@@ -67,7 +92,7 @@ def test_two_runs_cannot_share_a_folder(ball_scene, tmp_path):
 
 def test_a_lasting_nan_stops_the_run_and_keeps_a_good_checkpoint(ball_scene, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "mask_errors", lambda *_: torch.tensor(torch.nan))
-    with pytest.raises(FastsurfError, match="NaN since step 0"):
+    with pytest.raises(FastsurfError, match="became NaN"):
         train(ball_scene, tmp_path)
     assert fastsurf.load_run(tmp_path).checkpoint.tensors["model.field.table"].isfinite().all()
 

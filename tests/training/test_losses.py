@@ -13,7 +13,7 @@ from fastsurf.training.losses import blindness, colour_errors
 @pytest.fixture
 def trainer(ball_scene):
     scene = load_scene(ball_scene)
-    with using_backend("auto") as backend:
+    with using_backend("auto", "cpu") as backend:
         yield new_trainer(resolve({"scene": scene.settings.model_dump()}), scene, backend)
 
 

@@ -1,10 +1,15 @@
 """The `cpu` backend: fused C++ kernels, with SIMD and their own threads."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 
+from fastsurf.errors import FastsurfError
 from fastsurf.ops.cpu import autograd
-from fastsurf.ops.cpu.library import Kernels, checked, checked_indices
+from fastsurf.ops.cpu.library import Kernels, checked_indices, instruction_sets
+from fastsurf.ops.fused import KnownSlope, checked, checked_photos, checked_rays
 from fastsurf.ops.parameters import (
     COLOUR_SHAPES,
     FEATURES,
@@ -30,6 +35,15 @@ class CpuBackend(Backend):
     def describe(self) -> str:
         return f"{super().describe()} ({self.instruction_set}, threads: {self.threads})"
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # OpenMP's idle threads spin, which would take cores from the kernels
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
     def zeros(self, *shape: int) -> Tensor:
         return self.kernels.allocate(*shape).zero_()
 
@@ -43,7 +57,7 @@ class CpuBackend(Backend):
     def pixels(self, photos: Photos, views: Tensor, positions: Tensor) -> Tensor:
         count = len(views)
         values, views = torch.empty(count, 4), checked_indices(views, count, below=len(photos.frames))
-        self.kernels("pixels", *_checked_photos(photos)[:2], views, checked(positions, count, 2), count, values)
+        self.kernels("pixels", *checked_photos(photos)[:2], views, checked(positions, count, 2), count, values)
         return values
 
     def level(self, field: FieldParameters, points: Tensor) -> Tensor:
@@ -74,7 +88,7 @@ class CpuBackend(Backend):
         samples = Samples(torch.empty(size, count), torch.empty(size), torch.empty(size, dtype=torch.bool))
         grid = checked(occupied, cells, cells, cells, dtype=torch.bool), cells
         walk = checked(jitter, size), size, float(step), float(band.inner), float(band.outer)
-        self.kernels("march", field, *grid, *_checked_rays(rays, size), *walk, count, *samples)
+        self.kernels("march", field, *grid, *checked_rays(rays, size), *walk, count, *samples)
         return samples
 
     def composite(self, alpha: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,7 +100,7 @@ class CpuBackend(Backend):
             raise ValueError("Expected one dense level.")
         count = len(jitter)
         chosen = checked(wanted, count, dtype=torch.bool).nonzero()[:, 0]
-        inputs = checked(table, grid.rows, ROW_WIDTH), grid, _checked_rays(rays, count), checked(jitter, count)
+        inputs = checked(table, grid.rows, ROW_WIDTH), grid, checked_rays(rays, count), checked(jitter, count)
         return autograd.Background.apply(self.kernels, *inputs, chosen)
 
     def correlate(self, photos: Photos, patches: Patches, planes: Tensor) -> Tensor:
@@ -94,7 +108,7 @@ class CpuBackend(Backend):
         outputs = torch.empty(count, sources), torch.empty(count, sources, 3)
         self.kernels(
             "patches",
-            *_checked_photos(photos),
+            *checked_photos(photos),
             checked_indices(patches.views, count, below=len(photos.frames)),
             checked(patches.centres, count, 2),
             checked(planes, count, 3),
@@ -106,7 +120,7 @@ class CpuBackend(Backend):
             float(patches.least_cosine),
             *outputs,
         )
-        return autograd.KnownSlope.apply(planes, *outputs)
+        return KnownSlope.apply(planes, *outputs)
 
     def adam(self, values: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, rate: float) -> None:
         for tensor in (values, gradient, mean, variance):
@@ -114,12 +128,10 @@ class CpuBackend(Backend):
         self.kernels("adam", values, gradient, mean, variance, values.numel(), float(rate), *ADAM_BETAS, ADAM_EPSILON)
 
 
-def _checked_rays(rays: Rays, count: int) -> Rays:
-    origins, directions = checked(rays.origins, count, 3), checked(rays.directions, count, 3)
-    return Rays(origins, directions, checked(rays.near, count), checked(rays.far, count))
-
-
-def _checked_photos(photos: Photos) -> tuple[Tensor, Tensor, Tensor]:
-    views = len(photos.frames)
-    pixels = checked(photos.pixels, len(photos.pixels), 4, dtype=torch.uint8)
-    return pixels, checked(photos.frames, views, 3, dtype=torch.int64), checked(photos.cameras, views, 24)
+def create(device: torch.device) -> Backend:
+    if not instruction_sets():
+        raise FastsurfError(
+            "Its kernels were not built. Install g++ or clang (on Windows, work in WSL), "
+            "then install fastsurf again with pip's --force-reinstall --no-deps --no-cache-dir."
+        )
+    return CpuBackend(instruction_sets()[0], torch.get_num_threads())

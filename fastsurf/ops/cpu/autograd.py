@@ -1,7 +1,4 @@
-"""The kernels that have a backward pass, as autograd functions.
-
-A table's gradient is added straight to its `.grad`: returning it would cost a whole table at every call.
-"""
+"""The kernels that have a backward pass, as autograd functions."""
 
 from typing import Any
 
@@ -10,17 +7,12 @@ from torch import Tensor
 from torch.autograd import Function
 
 from fastsurf.ops.cpu.library import Kernels
+from fastsurf.ops.fused import gradient_of
 from fastsurf.ops.parameters import FEATURES, ROW_WIDTH, SHELLS, FieldParameters, GridLevel
 from fastsurf.ops.records import Rays
 
 TILE = 32
 TAPE_FLOATS = 5  # kept for the backward pass, for each encoded feature
-
-
-def _gradient_of(table: Tensor) -> Tensor:
-    if table.grad is None:
-        table.grad = torch.zeros_like(table)
-    return table.grad
 
 
 class Field(Function):
@@ -45,7 +37,7 @@ class Field(Function):
             raise RuntimeError("The field's backward pass can run only once.")
         d_weights, scratch = torch.empty_like(ctx.field.weights), tape[TAPE_FLOATS * ctx.encoded :]
         inputs = ctx.field, points, points.numel() // 3, tape, *(d.contiguous() for d in d_outputs)
-        ctx.kernels("field_backward", *inputs, scratch, d_weights, _gradient_of(ctx.field.table))
+        ctx.kernels("field_backward", *inputs, scratch, d_weights, gradient_of(ctx.field.table))
         ctx.kernels.give_back(tape)
         ctx.tape = None
         return None, None, None, d_weights, None
@@ -100,19 +92,6 @@ class Background(Function):
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        scratch, d_table = torch.empty_like(ctx.kept[-1]), _gradient_of(ctx.table)
+        scratch, d_table = torch.empty_like(ctx.kept[-1]), gradient_of(ctx.table)
         ctx.kernels("background_backward", ctx.grid, *ctx.kept, d_outputs[0].contiguous(), scratch, d_table)
         return (None,) * 6
-
-
-class KnownSlope(Function):
-    """Values [P, S] whose derivatives [P, S, 3] by `planes` [P, 3] came with them."""
-
-    @staticmethod
-    def forward(ctx: Any, planes: Tensor, values: Tensor, slopes: Tensor) -> Tensor:
-        ctx.save_for_backward(slopes)
-        return values.clone()
-
-    @staticmethod
-    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        return (d_outputs[0][:, None] @ ctx.saved_tensors[0])[:, 0], None, None

@@ -8,10 +8,10 @@ import time
 import torch
 from torch import Tensor
 
-from fastsurf.ops.parameters import ROW_WIDTH, FieldParameters, GridLevel, field_shapes, weight_count
+from fastsurf.ops.fused import check_field, checked
+from fastsurf.ops.parameters import FieldParameters, GridLevel
 
 LANES = {"avx512": 16, "avx2": 8, "portable": 4}  # fastest first
-MOST_LEVELS = 16
 
 
 class _Level(ctypes.Structure):
@@ -70,13 +70,6 @@ class Kernels:
         self._seconds[name] = self._seconds.get(name, 0.0) + time.perf_counter() - start
 
 
-def checked(tensor: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    """The tensor as a kernel may read it."""
-    if tensor.shape != shape or tensor.dtype != dtype or not tensor.is_cpu:
-        raise ValueError(f"Expected {dtype} {list(shape)} on cpu, not {tensor.dtype} {list(tensor.shape)}.")
-    return tensor.contiguous()
-
-
 def checked_indices(indices: Tensor, *shape: int, below: int) -> Tensor:
     if indices.numel():
         lowest, highest = indices.aminmax()
@@ -98,8 +91,8 @@ def _to_c(argument: Tensor | FieldParameters | GridLevel | int | float | None) -
 
 
 def _address(tensor: Tensor) -> ctypes.c_void_p:
-    if not tensor.is_contiguous():
-        raise ValueError("Kernels need contiguous tensors.")
+    if not tensor.is_contiguous() or not tensor.is_cpu:
+        raise ValueError("Expected contiguous tensors on the CPU.")
     return ctypes.c_void_p(tensor.data_ptr())
 
 
@@ -109,10 +102,6 @@ def _levels(levels: tuple[GridLevel, ...]) -> ctypes.Array[_Level]:
 
 
 def _field(field: FieldParameters) -> _Field:
-    count = len(field.levels)
-    if count % 4 or not 1 <= field.active_levels <= count <= MOST_LEVELS:
-        raise ValueError(f"Expected 4, 8, 12 or 16 levels with some active, not {field.active_levels} of {count}.")
-    checked(field.table, field.levels[-1].end_row, ROW_WIDTH)
-    checked(field.weights, weight_count(field_shapes(count)))
+    check_field(field)
     table, weights = _address(field.table), _address(field.weights)
-    return _Field(table, _levels(field.levels), weights, count, field.active_levels, field.start_radius)
+    return _Field(table, _levels(field.levels), weights, len(field.levels), field.active_levels, field.start_radius)

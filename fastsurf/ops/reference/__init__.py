@@ -1,5 +1,7 @@
 """The `reference` backend: plain PyTorch on any device, and the definition of every operation."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -7,10 +9,11 @@ from torch import Tensor
 
 from fastsurf.ops.parameters import FieldParameters, GridLevel
 from fastsurf.ops.records import Band, Geometry, Patches, Photos, Rays, Samples
-from fastsurf.ops.reference import blending, march, networks, photographs
+from fastsurf.ops.reference import blending, encoding, march, networks, photographs
 
 ADAM_BETAS = (0.9, 0.99)
 ADAM_EPSILON = 1e-15
+PHOTOS_SHARE = 0.4  # the most of a GPU's free memory that photographs may take
 
 
 class Backend:
@@ -23,7 +26,33 @@ class Backend:
         self.kernel_seconds: dict[str, float] = {}  # time spent so far in each native kernel
 
     def describe(self) -> str:
-        return f"{self.name} on {self.device}"
+        card = f" ({torch.cuda.get_device_name(self.device)})" if self.device.type == "cuda" else ""
+        return f"{self.name} on {self.device}{card}"
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Sets torch up for this backend's work."""
+        with torch.cuda.device(self.device if self.device.type == "cuda" else -1):
+            yield
+
+    def wait(self) -> None:
+        """Returns once the device has done all that it was given."""
+        torch.zeros((), device=self.device).item()
+
+    def replayable(self, work: Callable[[], object], generator: torch.Generator) -> Callable[[], object] | None:
+        """A quicker way to do `work` again with new random numbers, if the backend has one.
+
+        Python does not run again, so the work's shapes and Python numbers stay as they were.
+        """
+        return None
+
+    def hold(self, photos: Photos) -> Photos:
+        """The photographs on the device, or with their pixels in pinned host memory if they do not fit."""
+        frames, cameras = photos.frames.to(self.device), photos.cameras.to(self.device)
+        too_many = self.device.type == "cuda" and (
+            photos.pixels.nbytes > PHOTOS_SHARE * torch.cuda.mem_get_info(self.device)[0]
+        )
+        return Photos(photos.pixels.pin_memory() if too_many else photos.pixels.to(self.device), frames, cameras)
 
     def zeros(self, *shape: int) -> Tensor:
         """Memory for a large table."""
@@ -37,18 +66,23 @@ class Backend:
         """Colour and mask [R, 4], from 0 to 1, of the pixels nearest to positions [R, 2]."""
         return photographs.pixels(photos, views, positions)
 
+    def encode(self, field: FieldParameters, points: Tensor) -> Tensor:
+        """The active levels' features [N, ROW_WIDTH × active] at points [N, 3], twice differentiable."""
+        active = field.levels[: field.active_levels]
+        return torch.cat([encoding.interpolate(field.table, level, points) for level in active], -1)
+
     @torch.no_grad()
     def level(self, field: FieldParameters, points: Tensor) -> Tensor:
         """The level [...] alone at points [..., 3], with no gradients."""
-        return networks.level_and_features(field, points)[0]
+        return networks.level_and_features(self.encode, field, points)[0]
 
     def geometry(self, field: FieldParameters, points: Tensor) -> Geometry:
         """The field at points [..., 3]. Gradients reach its parameters, not the points."""
-        return networks.geometry(field, points)
+        return networks.geometry(self.encode, field, points)
 
     def colour(self, weights: Tensor, at: Geometry, directions: Tensor) -> Tensor:
         """Colours [R, K, 3] of samples [R, K] seen along directions [R, 3]."""
-        return networks.colour(weights, at, directions)
+        return networks.colour_logits(weights, networks.colour_inputs(at, directions)).sigmoid()
 
     def march(
         self, field: FieldParameters, occupied: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int
@@ -58,7 +92,12 @@ class Backend:
         Spreads `count` samples evenly over the stretches where the level is in the band, or over the whole ray
         if there are none. `jitter` [R], from 0 to 1, shifts both steps and samples.
         """
-        return march.march(partial(self.level, field), occupied, rays, jitter, step, band, count)
+        wanted = self.candidates(occupied, rays, march.step_distances(rays, jitter, step), step)
+        return march.march(partial(self.level, field), wanted, rays, jitter, step, band, count)
+
+    def candidates(self, occupied: Tensor, rays: Rays, t: Tensor, step: float) -> Tensor:
+        """Which of the distances [R, steps], `step` apart, are inside the sphere and in an occupied cell."""
+        return march.in_occupied_cells(occupied, rays, t)
 
     def composite(self, alpha: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:
         """Blends alpha [R, K] and colours [R, K, 3] front to back, to colour [R, 3] and transmittance [R]."""
@@ -83,3 +122,7 @@ class Backend:
         torch.where(touched, variance.lerp(gradient.square(), 1 - ADAM_BETAS[1]), variance, out=variance)
         values.addcdiv_(mean * touched, variance.sqrt() + ADAM_EPSILON, value=-rate)
         gradient.zero_()
+
+
+def create(device: torch.device) -> Backend:
+    return Backend(device)

@@ -15,11 +15,21 @@ def composite(alpha: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def background(table: Tensor, grid: GridLevel, rays: Rays, jitter: Tensor, wanted: Tensor) -> Tensor:
-    origins, directions = rays.origins[wanted, None], rays.directions[wanted, None]
+    points = shell_points(rays.part(wanted), jitter[wanted])
+    values = interpolate(table, grid, points.flatten(0, 1)).unflatten(0, (-1, SHELLS))
+    return torch.zeros_like(rays.origins).index_put((wanted,), composite(*shell_matter(values))[0])
+
+
+def shell_points(rays: Rays, jitter: Tensor) -> Tensor:
+    """[R, SHELLS, 3] beyond the unit sphere, evenly spaced in inverse radius and contracted into it."""
+    origins, directions = rays.origins[:, None], rays.directions[:, None]
     closest = origins - directions * (origins * directions).sum(-1, keepdim=True)
-    inverse_radius = (1 - (torch.arange(SHELLS, device=jitter.device) + jitter[wanted, None]) / SHELLS)[..., None]
+    inverse_radius = (1 - (torch.arange(SHELLS, device=jitter.device) + jitter[:, None]) / SHELLS)[..., None]
     along = (1 - closest.square().sum(-1, keepdim=True) * inverse_radius**2).clamp(0, 1).sqrt()
-    contracted = (closest * inverse_radius + directions * along) * (1 - inverse_radius / 2)
-    values = interpolate(table, grid, contracted.flatten(0, 1)).sigmoid().unflatten(0, (-1, SHELLS))
-    alpha = pad(values[:, :-1, 3], (0, 1), value=1.0)  # the last shell stops every ray
-    return torch.zeros_like(rays.origins).index_put((wanted,), composite(alpha, values[..., :3])[0])
+    return (closest * inverse_radius + directions * along) * (1 - inverse_radius / 2)
+
+
+def shell_matter(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Table values [R, SHELLS, 4] as alpha and colours. The last shell stops every ray."""
+    values = values.sigmoid()
+    return pad(values[:, :-1, 3], (0, 1), value=1.0), values[..., :3]

@@ -15,10 +15,19 @@ STEPS_AT_ONCE = 16
 Level = Callable[[Tensor], Tensor]
 
 
-def march(level: Level, occupied: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int) -> Samples:
-    numbers = torch.arange(math.ceil(2 / step), device=jitter.device)
-    t = (rays.near + jitter * step)[:, None] + numbers * step
-    now, visited = _walk(level, occupied, rays, t, band)
+def step_distances(rays: Rays, jitter: Tensor, step: float) -> Tensor:
+    """[R, steps], enough to cross the whole sphere."""
+    return (rays.near + jitter * step)[:, None] + torch.arange(math.ceil(2 / step), device=jitter.device) * step
+
+
+def in_occupied_cells(occupied: Tensor, rays: Rays, t: Tensor) -> Tensor:
+    x, y, z = ((rays.at(t) + 1) * (len(occupied) / 2)).clamp(0, len(occupied) - 1).long().unbind(-1)
+    return occupied[x, y, z] & (t < rays.far[:, None])
+
+
+def march(level: Level, wanted: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int) -> Samples:
+    t = step_distances(rays, jitter, step)
+    now, visited = _walk(level, wanted, rays, t, band)
     before = pad(now[:, :-1], (1, 0), value=band.outer)
 
     hit, first = (now < 0).max(1, keepdim=True)
@@ -32,7 +41,7 @@ def march(level: Level, occupied: Tensor, rays: Rays, jitter: Tensor, step: floa
     lengths = (enters - leaves).abs() * step * (visited & (torch.minimum(before, now) < band.outer))
     starts = t - step + torch.minimum(enters, leaves) * step
     # A band may be much thinner than a step, so there the level is taken as linear to and from the root.
-    root, crossing = depth[:, None], hit & (numbers == first)
+    root, crossing = depth[:, None], hit & (torch.arange(t.shape[1], device=t.device) == first)
     ahead = (root - (t - step)) * (band.outer / before).clamp(0, 1)
     behind = (t - root) * (band.inner / now).clamp(0, 1)
     starts, lengths = torch.where(crossing, root - ahead, starts), torch.where(crossing, ahead + behind, lengths)
@@ -43,11 +52,9 @@ def march(level: Level, occupied: Tensor, rays: Rays, jitter: Tensor, step: floa
     return Samples(torch.where(in_band, _spread(starts, lengths, shares), whole_chord), depth, hit[:, 0])
 
 
-def _walk(level: Level, occupied: Tensor, rays: Rays, t: Tensor, band: Band) -> tuple[Tensor, Tensor]:
+def _walk(level: Level, wanted: Tensor, rays: Rays, t: Tensor, band: Band) -> tuple[Tensor, Tensor]:
     """Levels [R, steps], `band.outer` where skipped, and which steps were visited."""
     points = rays.at(t)
-    x, y, z = ((points + 1) * (len(occupied) / 2)).clamp(0, len(occupied) - 1).long().unbind(-1)
-    wanted = occupied[x, y, z] & (t < rays.far[:, None])
     levels = torch.full_like(t, band.outer)
     for first in range(0, t.shape[1], STEPS_AT_ONCE):
         steps = slice(first, first + STEPS_AT_ONCE)

@@ -17,7 +17,7 @@ def rays(cameras: Tensor, views: Tensor, positions: Tensor) -> Rays:
 def pixels(photos: Photos, views: Tensor, positions: Tensor) -> Tensor:
     first, width, height = photos.frames[views].unbind(-1)
     column, row = positions.round().long().clamp(min=0).unbind(-1)
-    return photos.pixels[first + row.minimum(height - 1) * width + column.minimum(width - 1)] / 255
+    return _read(photos, first + row.minimum(height - 1) * width + column.minimum(width - 1)) / 255
 
 
 def correlate(photos: Photos, patches: Patches, planes: Tensor) -> Tensor:
@@ -56,8 +56,13 @@ def _texture(photos: Photos, views: Tensor, positions: Tensor, offsets: Tensor) 
     corner = first + y.long() * width + x.long()
 
     def along_row(start: Tensor) -> Tensor:
-        return torch.lerp(photos.pixels[start, :3].float(), photos.pixels[start + 1, :3].float(), x.frac()[..., None])
+        return torch.lerp(_read(photos, start)[..., :3], _read(photos, start + 1)[..., :3], x.frac()[..., None])
 
     colours = torch.lerp(along_row(corner), along_row(corner + width), y.frac()[..., None])
     ramps = normalize(offsets, dim=1)
     return colours - colours.mean(-2, keepdim=True) - ramps.T @ (ramps @ colours), framed[..., 0]
+
+
+def _read(photos: Photos, indices: Tensor) -> Tensor:
+    """Pixels [..., 4] from 0 to 255. Photographs too large for a GPU stay on the host, and only these cross."""
+    return photos.pixels[indices.to(photos.pixels.device)].to(indices.device).float()

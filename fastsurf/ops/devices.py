@@ -1,0 +1,41 @@
+"""From what the user typed to a device that exists."""
+
+import re
+
+import torch
+
+from fastsurf.errors import FastsurfError
+
+CPU = torch.device("cpu")
+
+
+def devices() -> list[torch.device]:
+    """Those of this machine, the usual choice first."""
+    cards = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    apple = [torch.device("mps")] if torch.backends.mps.is_available() else []
+    return [*(cards if torch.cuda.is_available() else []), *apple, CPU]
+
+
+def named_device(name: str) -> torch.device:
+    typed = name.strip().lower()
+    if not re.fullmatch(r"cpu|mps|cuda|(cuda:)?[0-9]+", typed):
+        raise FastsurfError(f"Unknown device '{name}'. Give auto, cpu, mps, cuda, cuda:N or a card's number.")
+    full = typed if typed in ("cpu", "mps") else f"cuda:{int(typed.removeprefix('cuda').lstrip(':') or 0)}"
+    for device in devices():
+        if str(device) == full:
+            return device
+    hint = f" {why_no_gpu()}" if full.startswith("cuda") and not torch.cuda.is_available() else ""
+    raise FastsurfError(f"There is no device {full} here, only {', '.join(map(str, devices()))}.{hint}")
+
+
+def described(device: torch.device) -> str:
+    if device.type != "cuda":
+        return f"threads: {torch.get_num_threads()}" if device == CPU else "Apple GPU"
+    card = torch.cuda.get_device_properties(device)
+    return f"{card.name}, {card.total_memory / 2**30:.0f} GiB, sm_{card.major}{card.minor}, CUDA {torch.version.cuda}"
+
+
+def why_no_gpu() -> str:
+    if torch.version.cuda is None:
+        return f"torch {torch.__version__} was built without CUDA; if you have an NVIDIA GPU, install a CUDA build."
+    return "torch finds no NVIDIA GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, and in Docker give --gpus all."

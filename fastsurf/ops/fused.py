@@ -1,0 +1,58 @@
+"""What backends with their own kernels share."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+
+from fastsurf.ops.parameters import ROW_WIDTH, FieldParameters, field_shapes, weight_count
+from fastsurf.ops.records import Photos, Rays
+
+MOST_LEVELS = 16
+
+
+def checked(tensor: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """The tensor as a kernel may read it."""
+    if tensor.shape != shape or tensor.dtype != dtype:
+        raise ValueError(f"Expected {dtype} {list(shape)}, not {tensor.dtype} {list(tensor.shape)}.")
+    return tensor.contiguous()
+
+
+def checked_rays(rays: Rays, count: int) -> Rays:
+    origins, directions = checked(rays.origins, count, 3), checked(rays.directions, count, 3)
+    return Rays(origins, directions, checked(rays.near, count), checked(rays.far, count))
+
+
+def checked_photos(photos: Photos) -> tuple[Tensor, Tensor, Tensor]:
+    views = len(photos.frames)
+    pixels = checked(photos.pixels, len(photos.pixels), 4, dtype=torch.uint8)
+    return pixels, checked(photos.frames, views, 3, dtype=torch.int64), checked(photos.cameras, views, 24)
+
+
+def check_field(field: FieldParameters) -> None:
+    count = len(field.levels)
+    if count % 4 or not 1 <= field.active_levels <= count <= MOST_LEVELS:
+        raise ValueError(f"Expected 4, 8, 12 or 16 levels with some active, not {field.active_levels} of {count}.")
+    checked(field.table, field.levels[-1].end_row, ROW_WIDTH)
+    checked(field.weights, weight_count(field_shapes(count)))
+
+
+def gradient_of(table: Tensor) -> Tensor:
+    """Kernels add to this directly: returning a table's gradient would cost a whole table at every call."""
+    if table.grad is None:
+        table.grad = torch.zeros_like(table)
+    return table.grad
+
+
+class KnownSlope(Function):
+    """Values [P, S] whose derivatives [P, S, 3] by `planes` [P, 3] came with them."""
+
+    @staticmethod
+    def forward(ctx: Any, planes: Tensor, values: Tensor, slopes: Tensor) -> Tensor:
+        ctx.save_for_backward(slopes)
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        return (d_outputs[0][:, None] @ ctx.saved_tensors[0])[:, 0], None, None

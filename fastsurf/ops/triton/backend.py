@@ -1,0 +1,140 @@
+"""The operations as Triton kernels. None makes the host wait, and every shape is known before it runs."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from fastsurf.ops.fused import KnownSlope, checked, checked_photos, checked_rays
+from fastsurf.ops.parameters import (
+    COLOUR_SHAPES,
+    FEATURES,
+    PATCH_PIXELS,
+    ROW_WIDTH,
+    FieldParameters,
+    GridLevel,
+    weight_count,
+)
+from fastsurf.ops.records import Band, Geometry, Patches, Photos, Rays, Samples
+from fastsurf.ops.reference import ADAM_BETAS, ADAM_EPSILON, Backend
+from fastsurf.ops.reference.blending import shell_matter, shell_points
+from fastsurf.ops.reference.march import SECANT_STEPS
+from fastsurf.ops.triton import autograd, photographs
+from fastsurf.ops.triton.adam import adam
+from fastsurf.ops.triton.field import level
+from fastsurf.ops.triton.launch import launch
+from fastsurf.ops.triton.march import spread, walk
+
+
+class TritonBackend(Backend):
+    """On a CPU device it needs TRITON_INTERPRET=1, which is for tests."""
+
+    name = "triton"
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        # The default stream cannot be captured, and autograd wants one stream for a parameter's whole life.
+        with super().in_use(), torch.cuda.stream(torch.cuda.Stream() if self.device.type == "cuda" else None):
+            yield
+            self.wait()
+
+    def replayable(self, work: Callable[[], object], generator: torch.Generator) -> Callable[[], object] | None:
+        if self.device.type != "cuda":
+            return work
+        graph = torch.cuda.CUDAGraph()
+        graph.register_generator_state(generator)
+        # Each graph takes over the memory of the one before, which is never replayed again.
+        graph.capture_begin(pool=self._graph.pool() if self._graph else None)
+        try:
+            work()
+        finally:
+            graph.capture_end()
+        self._graph = graph
+        return graph.replay
+
+    def pixels(self, photos: Photos, views: Tensor, positions: Tensor) -> Tensor:
+        count, (words, frames, _) = len(views), _as_words(photos)
+        values, chosen = positions.new_empty(count, 4), checked(views, count, dtype=torch.int64)
+        arguments = words, frames, len(frames), chosen, checked(positions, count, 2), values
+        launch(photographs.pixels, count, *arguments, block=128)
+        return values
+
+    def level(self, field: FieldParameters, points: Tensor) -> Tensor:
+        (arguments, options), levels = autograd.field_arguments(field), points.new_empty(points.shape[:-1])
+        launch(level, levels.numel(), *arguments, checked(points, *levels.shape, 3), levels, **options)
+        return levels
+
+    def geometry(self, field: FieldParameters, points: Tensor) -> Geometry:
+        return Geometry(*autograd.Field.apply(field, checked(points, *points.shape[:-1], 3), field.weights))
+
+    def colour(self, weights: Tensor, at: Geometry, directions: Tensor) -> Tensor:
+        rays, samples = at.level.shape
+        return autograd.Colour.apply(
+            checked(weights, weight_count(COLOUR_SHAPES)),
+            checked(at.features, rays, samples, FEATURES),
+            checked(at.gradient, rays, samples, 3),
+            checked(directions, rays, 3),
+        )
+
+    def march(
+        self, field: FieldParameters, occupied: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int
+    ) -> Samples:
+        size, cells, most_steps = len(jitter), len(occupied), math.ceil(2 / step)
+        rays, jitter = checked_rays(rays, size), checked(jitter, size)
+        grid = checked(occupied, cells, cells, cells, dtype=torch.bool).view(torch.uint8), cells
+        lists = jitter.new_empty(most_steps + 2, size, 2), jitter.new_empty(size, 3)
+        t, depth, hit = (
+            jitter.new_empty(size, count),
+            torch.empty_like(jitter),
+            jitter.new_empty(size, dtype=torch.bool),
+        )
+        arguments, options = autograd.field_arguments(field)
+        course = *rays, jitter, float(step), most_steps, float(band.inner), float(band.outer)
+        launch(walk, size, *arguments, *grid, *course, *lists, depth, hit, SECANT_STEPS=SECANT_STEPS, **options)
+        launch(spread, size * count, count, rays.near, rays.far, jitter, *lists, t, block=128)
+        return Samples(t, depth, hit)
+
+    def composite(self, alpha: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:
+        rays, samples = alpha.shape
+        return autograd.Composite.apply(checked(alpha, rays, samples), checked(colours, rays, samples, 3))
+
+    def background(self, table: Tensor, grid: GridLevel, rays: Rays, jitter: Tensor, wanted: Tensor) -> Tensor:
+        points = shell_points(checked_rays(rays, len(jitter)), jitter).contiguous()
+        values = autograd.LookUp.apply(checked(table, grid.end_row, ROW_WIDTH), grid, points)
+        return self.composite(*shell_matter(values))[0] * wanted[:, None]
+
+    def correlate(self, photos: Photos, patches: Patches, planes: Tensor) -> Tensor:
+        count, sources = patches.sources.shape
+        outputs = planes.new_empty(count, sources), planes.new_empty(count, sources, 3)
+        launch(
+            photographs.patches,
+            count * sources,
+            *_as_words(photos),
+            len(photos.frames),
+            checked(patches.views, count, dtype=torch.int64),
+            checked(patches.centres, count, 2),
+            checked(planes, count, 3),
+            checked(patches.sources, count, sources, dtype=torch.int64),
+            sources,
+            checked(patches.offsets, 2, PATCH_PIXELS),
+            float(patches.noise),
+            float(patches.least_cosine),
+            *outputs,
+            block=8,
+        )
+        return KnownSlope.apply(planes, *outputs)
+
+    def adam(self, values: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, rate: float) -> None:
+        tensors = [checked(tensor.view(-1), values.numel()) for tensor in (values, gradient, mean, variance)]
+        launch(adam, values.numel(), *tensors, float(rate), *ADAM_BETAS, ADAM_EPSILON, block=512)
+
+
+def _as_words(photos: Photos) -> tuple[Tensor, Tensor, Tensor]:
+    pixels, frames, cameras = checked_photos(photos)
+    return pixels.view(torch.int32), frames, cameras
