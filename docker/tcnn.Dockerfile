@@ -1,7 +1,7 @@
 # docker build -f docker/tcnn.Dockerfile -t fastsurf:tcnn .
 # torch 2.10 is the one release that conda-forge's tinycudann and nerfacc's sources both accept.
 FROM mambaorg/micromamba:2.3.3-debian12-slim
-USER root
+USER 0
 RUN CONDA_OVERRIDE_CUDA=12.9 micromamba install --yes --name base --channel conda-forge \
         python=3.11 pip 'pytorch=2.10.*=cuda*' 'tiny-cuda-nn=1.7.*' cuda-version=12.9 \
         cuda-nvcc cuda-libraries-dev gcc=13 gxx=13 ninja setuptools \
