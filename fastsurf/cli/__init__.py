@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fastsurf.cli import bench, doctor, evaluate, mesh, train
+from fastsurf.cli import bench, check, doctor, evaluate, mesh, train
 from fastsurf.errors import FastsurfError
 
-COMMANDS = {"train": train, "mesh": mesh, "eval": evaluate, "bench": bench, "doctor": doctor}
+COMMANDS = {"train": train, "check": check, "mesh": mesh, "eval": evaluate, "bench": bench, "doctor": doctor}
 INTERRUPTED = 130
 
 

@@ -23,6 +23,11 @@ def showing_progress() -> Iterator[Watcher]:
         display.close()
 
 
+def print_summary(summary: dict[str, str]) -> None:
+    for name, text in summary.items():
+        print(f"{name + ':':9}{text}", flush=True)
+
+
 class _Display:
     def __init__(self) -> None:
         self._bar = Progress(BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), auto_refresh=False)
@@ -34,8 +39,7 @@ class _Display:
     def show(self, event: Event) -> None:
         match event:
             case Started(summary, position):
-                for name, text in summary.items():
-                    print(f"{name + ':':9}{text}", flush=True)
+                print_summary(summary)
                 self._shown.append(position)
                 if self._live:
                     self._bar.start()

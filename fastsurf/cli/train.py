@@ -15,9 +15,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--scene", help="a folder, a name under $FASTSURF_DATA or ./data, or demo")
     add("--method", help="the name of an estimator; docs/methods.md lists them")
     add("--preset", help="draft, fast (the default), quality, or hashgrid for the papers' losses alone")
-    add("--masks", choices=("auto", "on", "off"), help="auto, the default, uses them if the scene has them")
-    add("--cameras", metavar="FILE", help="the camera file, if not the scene's usual one")
-    add("--bounds", nargs=4, type=float, metavar=("X", "Y", "Z", "R"), help="the sphere to reconstruct")
+    declare_scene_options(parser)
     add("--backend", help="auto (the fastest, the default), triton, tcnn, cpu or reference")
     add("--device", help="auto (the default), cpu, mps, cuda or cuda:N")
     budget = parser.add_mutually_exclusive_group()
@@ -29,6 +27,17 @@ def declare(parser: ArgumentParser) -> None:
     add("--out", metavar="RUN", help="the run's folder (default: runs/SCENE-METHOD)")
     add("--overwrite", action="store_true", default=None, help="replace the run that is in that folder")
     add("--resume", metavar="RUN", help="carry a stopped run on, with its own settings")
+
+
+def declare_scene_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--masks",
+        choices=("auto", "on", "off", "silhouette", "ignore"),
+        help="auto, the default, uses any that it finds",
+    )
+    add("--cameras", metavar="FILE", help="the camera file, if not the scene's usual one")
+    add("--bounds", nargs=4, type=float, metavar=("X", "Y", "Z", "R"), help="the sphere to reconstruct")
 
 
 def run(arguments: Namespace) -> None:

@@ -8,39 +8,55 @@ from fastsurf.scene.layouts.capture import Capture
 
 MASK_MARGIN = 1.1
 MASK_STRIDE = 4
+EDGE_MIDDLES = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])
+LEAST_CONVERGENCE = 1e-3  # lines of sight within about 2° of each other meet nowhere in particular
+SURE_CONVERGENCE = 0.02  # and within about 8°, sparse points know the depth better
 
 
-def choose_sphere(capture: Capture, sizes: np.ndarray, masks: list[np.ndarray]) -> tuple[Sphere, str]:
+def choose_sphere(
+    capture: Capture, projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray]
+) -> tuple[Sphere, str]:
     """The sphere, and where it came from. `sizes` [V, 2] are widths and heights."""
-    stored = capture.sphere
-    if stored and capture.sphere_encloses:
+    stored, origin = capture.sphere, "fitted to the masks" if masks else "fitted to the views"
+    if not stored:
+        return fitted_sphere(projections, sizes, masks, capture.points), origin
+    if capture.sphere_encloses:
         return stored, "stored"
-    projections = normalised(capture.projections)
-    origins = centres_of(projections)
-    middles = [
-        _directions(projection, (size[None] - 1) / 2)[0] for projection, size in zip(projections, sizes, strict=True)
-    ]
+    needed = _around(np.array(stored.centre), projections, sizes, masks)
+    return (stored, "stored") if stored.radius * (MASK_MARGIN if masks else 1) >= needed.radius else (needed, origin)
+
+
+def fitted_sphere(
+    projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray], points: np.ndarray | None
+) -> Sphere:
+    targets = (sizes - 1) / 2
+    for view, mask in enumerate(masks):
+        if len(pixels := _object_pixels(mask, MASK_STRIDE)):
+            targets[view] = pixels.mean(0)
+    sights = np.concatenate(list(map(_directions, normalised(projections), targets[:, None])))
+    return _around(_centre(centres_of(projections), sights, points), projections, sizes, masks)
+
+
+def reach_of_masks(projections: np.ndarray, masks: list[np.ndarray], centre: np.ndarray, stride: int) -> list[float]:
+    """How far each view's object reaches from a point, across the line of sight."""
+    return _reaches(projections, [_object_pixels(mask, stride) for mask in masks], centre)
+
+
+def _around(centre: np.ndarray, projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray]) -> Sphere:
     if masks:
-        rays = [
-            _directions(projection, _object_pixels(mask)) for projection, mask in zip(projections, masks, strict=True)
-        ]
-        middles = [bundle.mean(0) if len(bundle) else middle for bundle, middle in zip(rays, middles, strict=True)]
-    else:
-        edges = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])
-        rays = [_directions(projection, edges * size) for projection, size in zip(projections, sizes, strict=True)]
-    centre = np.array(stored.centre) if stored else _meeting_point(origins, np.stack(middles))
-    reaches = [
-        np.linalg.norm(np.cross(centre - origin, bundle), axis=-1).max(initial=0)
-        for origin, bundle in zip(origins, rays, strict=True)
+        return Sphere.around(centre, MASK_MARGIN * max(reach_of_masks(projections, masks, centre, MASK_STRIDE)))
+    return Sphere.around(centre, float(np.median(_reaches(projections, [EDGE_MIDDLES * s for s in sizes], centre))))
+
+
+def _reaches(projections: np.ndarray, pixels: list[np.ndarray], centre: np.ndarray) -> list[float]:
+    return [
+        np.linalg.norm(np.cross(centre - origin, _directions(projection, chosen)), axis=-1).max(initial=0)
+        for projection, origin, chosen in zip(projections, centres_of(projections), pixels, strict=True)
     ]
-    radius = MASK_MARGIN * max(reaches) if masks else float(np.median(reaches))
-    if stored and stored.radius >= (max(reaches) if masks else radius):
-        return stored, "stored"
-    return Sphere.around(centre, radius), "fitted to the masks" if masks else "fitted to the views"
 
 
-def _object_pixels(mask: np.ndarray) -> np.ndarray:
-    return np.argwhere(mask[::MASK_STRIDE, ::MASK_STRIDE])[:, ::-1] * MASK_STRIDE
+def _object_pixels(mask: np.ndarray, stride: int) -> np.ndarray:
+    return np.argwhere(mask[::stride, ::stride])[:, ::-1] * stride
 
 
 def _directions(projection: np.ndarray, pixels: np.ndarray) -> np.ndarray:
@@ -48,9 +64,17 @@ def _directions(projection: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return directions / np.linalg.norm(directions, axis=-1, keepdims=True)
 
 
-def _meeting_point(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    directions = directions / np.linalg.norm(directions, axis=-1, keepdims=True)
-    across = np.eye(3) - directions[:, :, None] * directions[:, None]
-    if np.linalg.eigvalsh(across.mean(0))[0] < 1e-3:
+def _centre(origins: np.ndarray, sights: np.ndarray, points: np.ndarray | None) -> np.ndarray:
+    """Where the lines of sight meet, with misplaced cameras counting for little."""
+    across = np.eye(3) - sights[:, :, None] * sights[:, None]
+    convergence = np.linalg.eigvalsh(across.mean(0))[0]
+    if convergence < SURE_CONVERGENCE and points is not None and len(points):
+        return np.median(points, axis=0)
+    if convergence < LEAST_CONVERGENCE:
         raise FastsurfError("The cameras all look the same way, so they mark no object. Give --bounds X Y Z R.")
-    return np.linalg.solve(across.sum(0), (across @ origins[..., None]).sum(0))[:, 0]
+    weights = np.ones((len(origins), 1, 1))
+    for _ in range(10):
+        centre = np.linalg.solve((weights * across).sum(0), (weights * across @ origins[..., None]).sum(0))[:, 0]
+        misses = np.linalg.norm(across @ (origins - centre)[..., None], axis=1, keepdims=True)
+        weights = 1 / (1 + (misses / (3 * np.median(misses) + 1e-12)) ** 2)
+    return centre

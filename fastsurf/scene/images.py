@@ -4,6 +4,7 @@ from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
+from PIL import ExifTags, Image
 
 from fastsurf.errors import FastsurfError
 
@@ -29,12 +30,28 @@ def image_size(path: Path) -> tuple[int, int]:
     return width, height
 
 
-def read_rgba(path: Path) -> np.ndarray:
-    """[height, width, 4] uint8, in the stored orientation, which is the one that cameras describe."""
+def upright_size(path: Path) -> tuple[int, int]:
+    """Once turned by its EXIF orientation."""
+    with Image.open(path) as image:
+        return (image.height, image.width) if image.getexif().get(ExifTags.Base.Orientation, 1) > 4 else image.size
+
+
+def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """[height, width, channels] uint8. Channels go one by one, since alpha here is a mask and must not tint."""
+    if image.shape[:2] == (height, width):
+        return image
+    channels = (Image.fromarray(channel) for channel in np.moveaxis(image, -1, 0))
+    return np.dstack([channel.resize((width, height), Image.Resampling.LANCZOS) for channel in channels])
+
+
+def read_rgba(path: Path, upright: bool = False) -> np.ndarray:
+    """[height, width, 4] uint8. Cameras usually describe the stored orientation, not the upright one."""
     try:
         if iio.improps(path, plugin="pillow", index=0).dtype.itemsize == 1:
-            return iio.imread(path, plugin="pillow", index=0, mode="RGBA", writeable_output=False)
-        deep = iio.imread(path, plugin="pillow", index=0)  # 16-bit grey, which Pillow's conversion would clip
+            return iio.imread(path, plugin="pillow", index=0, mode="RGBA", rotate=upright, writeable_output=False)
+        deep = iio.imread(
+            path, plugin="pillow", index=0, rotate=upright
+        )  # 16-bit grey, which Pillow's conversion would clip
     except OSError as error:
         raise FastsurfError(f"{path} cannot be read as an image: {error}") from error
     grey = np.ceil(deep / 257).astype(np.uint8)

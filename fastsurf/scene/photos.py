@@ -1,20 +1,27 @@
-"""Reading a capture's photographs and masks into one flat block of bytes."""
+"""Reading a capture's photographs and masks into one flat block of bytes, as pinhole views of a working size."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from fastsurf.errors import FastsurfError
-from fastsurf.scene.images import image_size, read_mask, read_rgba
+from fastsurf.scene.images import image_size, read_mask, read_rgba, resized, upright_size
+from fastsurf.scene.layouts.capture import View
+from fastsurf.scene.lenses import undistorted, widest_pinhole
+
+LONGEST_WORKING_SIDE = 2048
+MOST_WORKING_PIXELS = 10**9  # 4 GB
+MOST_READERS = 8  # each holds several copies of a photograph
 
 
 class Album:
-    """RGBA photographs of any sizes. Alpha is the mask: 255 on the object and 0 elsewhere."""
+    """RGBA photographs of any sizes. Alpha is the mask: 255 where a pixel counts and 0 elsewhere."""
 
-    def __init__(self, sizes: np.ndarray) -> None:
-        self.sizes = sizes  # [V, 2] width and height
+    def __init__(self, sizes: np.ndarray, shrunk: bool = False) -> None:
+        self.sizes, self.shrunk = sizes, shrunk  # [V, 2] width and height
         areas = sizes.prod(1)
         self.frames = np.c_[areas.cumsum() - areas, sizes].astype(np.int64)
         self.pixels = np.empty((areas.sum(), 4), np.uint8)
@@ -24,28 +31,73 @@ class Album:
         return [image[..., 3] for image in self.images]
 
 
-def read_album(images: list[Path], masks: list[Path]) -> Album:
-    """With no mask files, the photographs' own alpha stands in for them."""
-    if masks and len(masks) != len(images):
-        raise FastsurfError(
-            f"{masks[0].parent} has {len(masks)} masks for {len(images)} photographs. "
-            "They pair by position, so give one for each, or train with --masks off."
-        )
-    album = Album(np.array([image_size(path) for path in images]))
+class _File(NamedTuple):
+    size: tuple[int, int]  # as its camera sees it
+    turned: bool  # by its EXIF orientation
 
-    def fill(view: int) -> None:
-        image = album.images[view]
-        image[:] = read_rgba(images[view])
-        mask = read_mask(masks[view]) if masks else image[..., 3] > 127
-        if mask.shape != image.shape[:2]:
+
+def read_album(views: list[View], with_masks: bool) -> tuple[Album, np.ndarray]:
+    """The photographs and their projections [V, 3, 4]. Where a view has no mask file, its alpha stands in."""
+    files = [_measured(view) for view in views]
+    stored = np.array([file.size for file in files])
+    sizes = working_sizes(stored)
+    album = Album(sizes, shrunk=bool((sizes != stored).any()))
+
+    def fill(view: View, file: _File, image: np.ndarray) -> np.ndarray:
+        height, width, _ = image.shape
+        image[:] = resized(_read(view, file, with_masks), width, height)
+        x, y = np.divide((width, height), view.size or file.size)
+        to_new_pixels = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+        if view.lens and view.lens.distorts:
+            lens = view.lens.resized(to_new_pixels)
+            if (pinhole := widest_pinhole(lens, width, height)) is None:
+                raise FastsurfError(f"The lens distortion of {view.image} is too strong to be right.")
+            image[:] = undistorted(image, lens, pinhole)
+            to_new_pixels = pinhole @ np.linalg.inv(view.lens.matrix)
+        image[..., 3] = (image[..., 3] > 127) * np.uint8(255)
+        return to_new_pixels @ view.projection
+
+    with ThreadPoolExecutor(min(torch.get_num_threads(), MOST_READERS)) as pool:
+        return album, np.stack(list(pool.map(fill, views, files, album.images)))
+
+
+def working_sizes(sizes: np.ndarray) -> np.ndarray:
+    capped = sizes * np.minimum(LONGEST_WORKING_SIDE / sizes.max(1, keepdims=True), 1)
+    fitted = capped * min(math.sqrt(MOST_WORKING_PIXELS / capped.prod(1).sum()), 1)
+    return np.maximum(fitted.round(), 2).astype(np.int64)
+
+
+def _measured(view: View) -> _File:
+    size = image_size(view.image)
+    if view.size is None or _same_shape(size, view.size):
+        return _File(size, turned=False)
+    if _same_shape(upright := upright_size(view.image), view.size):
+        return _File(upright, turned=True)
+    raise FastsurfError(
+        "{} is {}×{}, but its camera is for {}×{}. ".format(view.image, *size, *view.size)
+        + "A resized photograph is fine, but a cropped or turned one needs a new camera."
+    )
+
+
+def _same_shape(first: tuple[int, int], second: tuple[int, int]) -> bool:
+    """Whether one is the other resized, with each side rounded either way."""
+    (width, height), (long_width, long_height) = sorted([first, second])
+    return abs(width * long_height - height * long_width) < long_width + long_height
+
+
+def _read(view: View, file: _File, with_masks: bool) -> np.ndarray:
+    image = read_rgba(view.image, file.turned).copy()
+    if with_masks and view.mask:
+        mask = read_mask(view.mask) != view.mask_is_inverted
+        if not _same_shape(mask.shape[::-1], file.size):
             raise FastsurfError(
-                f"{masks[view]} is {mask.shape[1]}×{mask.shape[0]}, "
-                f"but {images[view].name} is {image.shape[1]}×{image.shape[0]}."
+                "{} is {}×{}, but {} is {}×{}.".format(view.mask, *mask.shape[::-1], view.image.name, *file.size)
             )
-        if not masks and not mask.all():
-            image[..., :3] *= mask[..., None]  # the colour under zero alpha is arbitrary
-        image[..., 3] = mask * np.uint8(255)
-
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(fill, range(len(images))))
-    return album
+        image[..., 3] = resized(mask[..., None] * np.uint8(255), *file.size)[..., 0]
+        return image
+    opaque = image[..., 3] > 127
+    if not opaque.all():
+        image[..., :3] *= opaque[..., None]  # the colour under zero alpha is arbitrary
+    if not with_masks:
+        image[..., 3] = 255
+    return image

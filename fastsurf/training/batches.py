@@ -20,16 +20,16 @@ class Batch(NamedTuple):
     positions: Tensor  # [R, 2] column and row
     rays: Rays
     colour: Tensor  # [R, 3]
-    mask: Tensor  # [R], 1 on the object, and everywhere if there are no masks
+    mask: Tensor  # [R], 0 where a pixel is empty space or is to be ignored, and 1 elsewhere
 
 
 class PixelSampler(nn.Module):
     record: Tensor  # [tiles, 2], summed error and rays
     cumulative: Tensor  # [tiles] float64 where the device has it, the chance of drawing this tile or an earlier one
 
-    def __init__(self, photos: Photos, masked: bool, backend: Backend) -> None:
+    def __init__(self, photos: Photos, backend: Backend) -> None:
         super().__init__()
-        self.photos, self.masked, self.backend = photos, masked, backend
+        self.photos, self.backend = photos, backend
         steps = torch.arange(TILES_ACROSS, device=backend.device)
         sizes = (photos.frames[:, None, 1:] / TILES_ACROSS).expand(-1, TILES, -1)
         self._boxes = torch.cat([torch.cartesian_prod(steps, steps).flip(1) * sizes, sizes], -1).flatten(0, 1)
@@ -48,8 +48,7 @@ class PixelSampler(nn.Module):
         positions = torch.addcmul(boxes[:, :2], boxes[:, 2:], random[:, :2]).floor()
         pixels = self.backend.pixels(self.photos, views, positions)
         rays = self.backend.rays(self.photos.cameras, views, positions)
-        mask = pixels[:, 3] if self.masked else torch.ones_like(rays.near)
-        return Batch(tiles, views, positions, rays, pixels[:, :3], mask)
+        return Batch(tiles, views, positions, rays, pixels[:, :3], pixels[:, 3])
 
     def report(self, batch: Batch, errors: Tensor) -> None:
         """Only the ratios between errors [R] count, since their scale drifts over a run."""

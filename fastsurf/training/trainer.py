@@ -43,7 +43,7 @@ class Trainer(nn.Module):
         super().__init__()
         self.settings, self.model = settings, model
         self.generator = torch.Generator(model.backend.device).manual_seed(seed)
-        self.pixels = PixelSampler(photos, model.background is None, model.backend)
+        self.pixels = PixelSampler(photos, model.backend)
         self.patches = PatchConsistency(settings.patches, photos, model.backend)
         self.optimiser = Optimiser(settings.rates, model)
         self._bad_steps = 0
@@ -89,7 +89,7 @@ class Trainer(nn.Module):
         predicted = model.exposure(rendering.colour, batch.views)
         outlier = scheduled(settings.outlier, progress) if settings.outlier else None
         terms["colour"] = colour_errors(predicted, batch, settings.clipped_as_bounds, outlier).mean()
-        if self.pixels.masked:
+        if model.background is None:  # the masks are silhouettes
             terms["mask"] = scheduled(settings.mask, progress) * mask_errors(rendering, batch).mean()
         prices = scheduled(settings.floaters, progress), scheduled(settings.floaters_on_backdrop, progress)
         if any(prices):  # in proportion to the colour error, so that a dim scene is not worn away

@@ -69,6 +69,15 @@ def test_without_kernels_it_runs_and_says_how_to_get_them(ball_scene, tmp_path, 
     assert re.search(r"cpu +The cpu backend cannot be used.*Install g\+\+", capsys.readouterr().out)
 
 
+def test_check_describes_and_draws_a_scene_without_writing_into_it(scene_copy, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = sorted(scene_copy.rglob("*"))
+    assert main(["check", str(scene_copy)]) == 0
+    assert "16 views, 80×60, IDR from cameras_sphere.npz" in capsys.readouterr().out
+    assert (iio.imread(tmp_path / "runs/ball-check.png") == (255, 60, 160)).all(-1).sum() > 2000
+    assert sorted(scene_copy.rglob("*")) == before
+
+
 def test_doctor_gives_versions_and_the_state_of_every_backend(capsys):
     assert main(["doctor", "--device", "cpu"]) == 0
     report = capsys.readouterr().out

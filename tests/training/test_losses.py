@@ -29,6 +29,16 @@ def test_white_is_blind_but_a_vivid_colour_is_hardly_so():
     assert blindness(Batch(None, None, None, None, colours, None)).tolist() == pytest.approx([1, 1 / 9, 0])
 
 
+def test_ignored_pixels_have_no_say_in_the_loss(ball_scene):
+    losses = []
+    for grey in (0, 200):
+        scene = load_scene(ball_scene, "ignore")
+        scene.photos.pixels[scene.photos.pixels[:, 3] == 0, :3] = grey
+        with using_backend("auto", "cpu") as backend:
+            losses.append(new_trainer(resolve({"scene": scene.settings.model_dump()}), scene, backend).step(0, 0.0))
+    assert losses[0] == losses[1] > 0
+
+
 def test_rays_follow_the_error_but_still_reach_every_view(trainer):
     batch = trainer.pixels.draw(50_000, trainer.generator)
     trainer.pixels.report(batch, (batch.views == 5).float())

@@ -7,18 +7,46 @@ import numpy as np
 
 from fastsurf.errors import FastsurfError
 from fastsurf.scene.cameras import Sphere
+from fastsurf.scene.lenses import Lens
+
+FEWEST_VIEWS, MOST_VIEWS = 2, 5000
+
+
+@dataclass(frozen=True)
+class View:
+    image: Path
+    projection: np.ndarray  # [3, 4], from the user's frame to undistorted pixels whose centres are integers
+    mask: Path | None = None
+    size: tuple[int, int] | None = None  # the width and height that the camera describes, if the layout says
+    lens: Lens | None = None
+    mask_is_inverted: bool = False  # white marks what to ignore
+
+    def __post_init__(self) -> None:
+        finite = np.isfinite([*self.projection.ravel(), *(self.lens.coefficients if self.lens else ())]).all()
+        if not finite or np.linalg.matrix_rank(self.projection[:, :3]) < 3 or min(self.size or (1,)) < 1:
+            raise FastsurfError(f"The camera of {self.image} is not valid: it holds NaN, or is singular or empty.")
 
 
 @dataclass(frozen=True)
 class Capture:
     layout: str
-    images: list[Path]
-    masks: list[Path]  # one for each image, or none
-    projections: np.ndarray  # [V, 3, 4], from the user's frame to pixels whose centres are integers
+    source: Path  # where its cameras came from
+    views: list[View]
     sphere: Sphere | None = None
     sphere_encloses: bool = True  # false where the layout makes no such promise
+    masks_are_silhouettes: bool = False  # true where the layout says so
+    mask_fault: str | None = None  # which matters only to a run that uses masks
+    points: np.ndarray | None = None  # [N, 3], sparse
+    notes: tuple[str, ...] = ()  # for the user
 
     def __post_init__(self) -> None:
-        for image, projection in zip(self.images, self.projections, strict=True):
-            if not np.isfinite(projection).all() or np.linalg.matrix_rank(projection[:, :3]) < 3:
-                raise FastsurfError(f"The camera of {image} is not valid: its matrix holds NaN or is singular.")
+        if not FEWEST_VIEWS <= len(self.views) <= MOST_VIEWS:
+            raise FastsurfError(
+                f"A scene needs from {FEWEST_VIEWS} to {MOST_VIEWS} views, and {self.source} gives {len(self.views)}. "
+                + " ".join(self.notes)
+            )
+
+
+def left_out(paths: list[Path], reason: str) -> str:
+    names = ", ".join(path.name for path in paths[:3]) + ", …" * (len(paths) > 3)
+    return f"Left out {len(paths)} {reason}: {names} in {paths[0].parent}."

@@ -9,18 +9,16 @@ import numpy as np
 from fastsurf.errors import FastsurfError
 from fastsurf.scene.cameras import Sphere
 from fastsurf.scene.images import image_files, image_size
-from fastsurf.scene.layouts.capture import Capture
+from fastsurf.scene.layouts.capture import Capture, View
 
-EXPECTS = "image/ with cameras_sphere.npz or cameras.npz"
-CAMERA_FILES = ("cameras_sphere.npz", "cameras.npz")
+NAME, NAMED = "IDR or DVR", "*.npz"
+PATTERNS = ("cameras_sphere.npz", "cameras.npz")
 
 Matrices = dict[str, np.ndarray]
 
 
-def read(folder: Path, cameras: Path | None) -> Capture | None:
-    cameras = cameras or next((folder / name for name in CAMERA_FILES if (folder / name).is_file()), None)
-    if cameras is None:
-        return None
+def read(folder: Path, sources: list[Path]) -> Capture:
+    cameras = sources[0]
     matrices = _read_matrices(cameras)
     images, masks = (image_files(folder / name) if (folder / name).is_dir() else [] for name in ("image", "mask"))
     count = sum(name.startswith("world_mat") for name in matrices)
@@ -31,14 +29,21 @@ def read(folder: Path, cameras: Path | None) -> Capture | None:
             f"{folder / 'image'} has {len(images)} photographs, and {cameras.name} has {count} cameras. "
             f"They pair by position, so it must hold world_mat_0 to world_mat_{len(images) - 1}."
         )
+    fault = None
+    if masks and len(masks) != len(images):
+        fault = f"{folder / 'mask'} has {len(masks)} masks for {len(images)} photographs, and they pair by position."
+        masks = []
     _check_order(images)
     normalised = _is_rigid(matrices["world_mat_0"])
     projections = [
         _dvr_projection(matrices, view, image) if normalised else matrices[f"world_mat_{view}"][:3]
         for view, image in enumerate(images)
     ]
-    layout = f"{'DVR' if normalised else 'IDR'} layout, {cameras.name}"
-    return Capture(layout, images, masks, np.stack(projections), _sphere(matrices, cameras), not normalised)
+    views = [View(image, projections[view], masks[view] if masks else None) for view, image in enumerate(images)]
+    layout, sphere = "DVR" if normalised else "IDR", _sphere(matrices, cameras)
+    return Capture(
+        layout, cameras, views, sphere, sphere_encloses=not normalised, masks_are_silhouettes=True, mask_fault=fault
+    )
 
 
 def _read_matrices(path: Path) -> Matrices:

@@ -7,9 +7,8 @@ import numpy as np
 
 from fastsurf.errors import FastsurfError
 from fastsurf.scene.images import image_files
-from fastsurf.scene.layouts.capture import Capture
+from fastsurf.scene.layouts.capture import Capture, View
 
-EXPECTS = "DTU's rect_NNN_3_r5000 photographs"
 MOST_DIFFUSE_LIGHTING = "3"
 
 
@@ -22,8 +21,8 @@ def read(folder: Path, cameras: Path | None) -> Capture | None:
         return None
     lighting = MOST_DIFFUSE_LIGHTING if MOST_DIFFUSE_LIGHTING in by_lighting else min(by_lighting)
     calibration = cameras or folder.resolve().parent.parent / "Calibration" / "cal18"
-    projections = [_read_projection(calibration / f"pos_{number}.txt") for number in by_lighting[lighting]]
-    return Capture(f"raw DTU, lighting {lighting}", list(by_lighting[lighting].values()), [], np.stack(projections))
+    views = [View(image, _read_projection(calibration / f"pos_{n}.txt")) for n, image in by_lighting[lighting].items()]
+    return Capture(f"raw DTU with lighting {lighting}", calibration, views)
 
 
 def _read_projection(path: Path) -> np.ndarray:

@@ -1,0 +1,32 @@
+"""Say what a scene holds, and draw its cameras and sphere."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import fastsurf
+from fastsurf.cli.train import declare_scene_options
+from fastsurf.errors import FastsurfError
+
+
+def declare(parser: ArgumentParser) -> None:
+    parser.add_argument("scene", metavar="SCENE")
+    declare_scene_options(parser)
+    parser.add_argument("--out", type=Path, metavar="PNG", help="the picture (default: runs/SCENE-check.png)")
+
+
+def run(arguments: Namespace) -> None:
+    from io import BytesIO
+
+    from fastsurf.cli.progress import print_summary
+    from fastsurf.runs.files import write_atomically
+    from fastsurf.scene.picture import scene_picture
+
+    if arguments.out and arguments.out.suffix.lower() != ".png":
+        raise FastsurfError(f"{arguments.out} should end in .png.")
+    scene = fastsurf.load_scene(arguments.scene, arguments.masks or "auto", arguments.cameras, arguments.bounds)
+    print_summary(scene.summary)
+    out, picture = arguments.out or Path("runs", f"{Path(scene.settings.source).name}-check.png"), BytesIO()
+    scene_picture(scene.photos).save(picture, "PNG")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(out, picture.getvalue())
+    print(f"Picture: {out}")
