@@ -41,7 +41,7 @@ def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
     if image.shape[:2] == (height, width):
         return image
     channels = (Image.fromarray(channel) for channel in np.moveaxis(image, -1, 0))
-    return np.dstack([channel.resize((width, height), Image.Resampling.LANCZOS) for channel in channels])
+    return np.dstack([np.asarray(each.resize((width, height), Image.Resampling.LANCZOS)) for each in channels])
 
 
 def read_rgba(path: Path, upright: bool = False) -> np.ndarray:

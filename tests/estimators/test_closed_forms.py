@@ -5,11 +5,10 @@ import torch
 
 from fastsurf.estimators import Surface, estimator_type, methods
 from fastsurf.ops.records import Geometry, Rays
-from fastsurf.ops.reference.march import march
+from fastsurf.ops.reference.march import march, step_distances
 from fastsurf.runs.settings import resolve
 
 ALONG_Z = Rays.through_sphere(torch.tensor([[0.0, 0.0, -2.0]]), torch.tensor([[0.0, 0.0, 1.0]]))
-EVERYWHERE = torch.ones(2, 2, 2, dtype=torch.bool)
 
 
 def estimator(method, preset="fast", **changes):
@@ -26,7 +25,8 @@ def weigh(rule, level, progress=0.0, jitter=0.5):
     jitter = torch.tensor([jitter])
 
     def marcher(band, count):
-        return march(level, EVERYWHERE, ALONG_Z, jitter, 0.004, band, count)
+        everywhere = step_distances(ALONG_Z, jitter, 0.004) < ALONG_Z.far
+        return march(level, everywhere, ALONG_Z, jitter, 0.004, band, count)
 
     samples = rule.place(ALONG_Z, marcher, jitter, progress)
     points = ALONG_Z.at(samples.t)
