@@ -31,7 +31,8 @@ def reference(native):
 @pytest.fixture
 def size(request, native):
     """Triton's interpreter is slow, and its tiles are small."""
-    return min(request.param, 101) if (native.name, native.device.type) == ("triton", "cpu") else request.param
+    interpreted = (native.name, native.device.type) == ("triton", "cpu")
+    return {37: 13, 1031: 37, 70_001: 1031}.get(request.param, request.param) if interpreted else request.param
 
 
 def assert_same(actual, expected, tolerance=2e-4):
