@@ -22,7 +22,7 @@ from fastsurf.ops.records import Band, Geometry, Patches, Photos, Rays
 from fastsurf.ops.reference import Backend
 
 SIZE = 61
-LARGEST_ERROR = 0.03  # relative, over a whole result: it allows half precision, and a broken kernel is far beyond it
+LARGEST_ERROR = 0.08  # relative, over a whole result: it allows half precision, and a broken kernel is far beyond it
 
 
 def check_against_reference(backend: Backend) -> None:

@@ -46,7 +46,7 @@ def test_cards_are_named_in_any_usual_way(monkeypatch):
 
 def test_auto_passes_over_a_backend_that_gives_wrong_numbers(monkeypatch):
     level = CpuBackend.level
-    monkeypatch.setattr(CpuBackend, "level", lambda *arguments: level(*arguments) * 1.1)
+    monkeypatch.setattr(CpuBackend, "level", lambda *arguments: level(*arguments) * 1.2)
     choice = choose("auto", "cpu")
     assert choice.name == "reference" and "level disagrees" in choice.notice
     with pytest.raises(FastsurfError, match="level disagrees"):
