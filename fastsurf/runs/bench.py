@@ -16,6 +16,7 @@ WARM_UP_STEPS = 300  # the first half of a run, compressed, so that there is a s
 TIMED_PROGRESS = 0.5
 FIRST_TIMED_STEP = 64 * LONGEST_REFRESH_INTERVAL
 TIMED_STEPS = LONGEST_REFRESH_INTERVAL  # so that each backend pays for one refresh of the occupancy grid
+LEAST_SECONDS = 15  # the steps are repeated for this long and the median taken, since other work comes in bursts
 MATRIX_SIDE = 1536
 
 
@@ -63,14 +64,11 @@ def _time(trained: Trainer, settings: RunSettings, scene: Scene, name: str, devi
         trainer = new_trainer(settings, scene, backend)
         trainer.load_state_dict(trained.state_dict())
         trainer.step(FIRST_TIMED_STEP - 1, TIMED_PROGRESS)
-        backend.wait()
-        backend.kernel_seconds.clear()
-        start = time.perf_counter()
-        for step in range(FIRST_TIMED_STEP, FIRST_TIMED_STEP + TIMED_STEPS):
-            trainer.step(step, TIMED_PROGRESS)
-        backend.wait()
-        seconds = (time.perf_counter() - start) / TIMED_STEPS
-        kernels = {kernel: total / TIMED_STEPS for kernel, total in backend.kernel_seconds.items()}
+        windows = [_window(trainer)]
+        while TIMED_STEPS * sum(seconds for seconds, _ in windows) < LEAST_SECONDS:
+            trainer.load_state_dict(trained.state_dict())
+            windows.append(_window(trainer))
+        seconds, kernels = sorted(windows, key=lambda window: window[0])[len(windows) // 2]
         model, rays = trainer.model, trainer.pixels.draw(settings.train.rays, trainer.generator).rays
         samples = model.render(rays, torch.zeros_like(rays.near)).samples.t.numel()
     # A product costs two operations a weight, once forward and twice backward. Geometry's spatial gradient goes
@@ -87,3 +85,16 @@ def _time(trained: Trainer, settings: RunSettings, scene: Scene, name: str, devi
         kernels,
         6 * (geometry + model.colour.weights.numel() * samples),
     )
+
+
+def _window(trainer: Trainer) -> tuple[float, dict[str, float]]:
+    """The seconds of a step, in all and by kernel."""
+    backend = trainer.model.backend
+    backend.wait()
+    backend.kernel_seconds.clear()
+    start = time.perf_counter()
+    for step in range(FIRST_TIMED_STEP, FIRST_TIMED_STEP + TIMED_STEPS):
+        trainer.step(step, TIMED_PROGRESS)
+    backend.wait()
+    seconds = (time.perf_counter() - start) / TIMED_STEPS
+    return seconds, {kernel: total / TIMED_STEPS for kernel, total in backend.kernel_seconds.items()}
