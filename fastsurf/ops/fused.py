@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from fastsurf.ops.parameters import ROW_WIDTH, FieldParameters, field_shapes, weight_count
-from fastsurf.ops.records import Photos, Rays
+from fastsurf.ops.parameters import COLOUR_SHAPES, FEATURES, ROW_WIDTH, FieldParameters, field_shapes, weight_count
+from fastsurf.ops.records import Geometry, Photos, Rays
 
 MOST_LEVELS = 16
 
@@ -28,6 +28,12 @@ def checked_photos(photos: Photos) -> tuple[Tensor, Tensor, Tensor]:
     views = len(photos.frames)
     pixels = checked(photos.pixels, len(photos.pixels), 4, dtype=torch.uint8)
     return pixels, checked(photos.frames, views, 3, dtype=torch.int64), checked(photos.cameras, views, 24)
+
+
+def checked_colour_inputs(weights: Tensor, at: Geometry, directions: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    rays, samples = at.level.shape
+    features, gradient = checked(at.features, rays, samples, FEATURES), checked(at.gradient, rays, samples, 3)
+    return checked(weights, weight_count(COLOUR_SHAPES)), features, gradient, checked(directions, rays, 3)
 
 
 def check_field(field: FieldParameters) -> None:

@@ -9,16 +9,8 @@ from torch import Tensor
 from fastsurf.errors import FastsurfError
 from fastsurf.ops.cpu import autograd
 from fastsurf.ops.cpu.library import Kernels, checked_indices, instruction_sets
-from fastsurf.ops.fused import KnownSlope, checked, checked_photos, checked_rays
-from fastsurf.ops.parameters import (
-    COLOUR_SHAPES,
-    FEATURES,
-    PATCH_PIXELS,
-    ROW_WIDTH,
-    FieldParameters,
-    GridLevel,
-    weight_count,
-)
+from fastsurf.ops.fused import KnownSlope, checked, checked_colour_inputs, checked_photos, checked_rays
+from fastsurf.ops.parameters import PATCH_PIXELS, ROW_WIDTH, FieldParameters, GridLevel
 from fastsurf.ops.records import Band, Geometry, Patches, Photos, Rays, Samples
 from fastsurf.ops.reference import ADAM_BETAS, ADAM_EPSILON, Backend
 
@@ -70,14 +62,7 @@ class CpuBackend(Backend):
         return Geometry(*autograd.Field.apply(self.kernels, field, points, field.weights, torch.is_grad_enabled()))
 
     def colour(self, weights: Tensor, at: Geometry, directions: Tensor) -> Tensor:
-        rays, samples = at.level.shape
-        return autograd.Colour.apply(
-            self.kernels,
-            checked(weights, weight_count(COLOUR_SHAPES)),
-            checked(at.features, rays, samples, FEATURES),
-            checked(at.gradient, rays, samples, 3),
-            checked(directions, rays, 3),
-        )
+        return autograd.Colour.apply(self.kernels, *checked_colour_inputs(weights, at, directions))
 
     def march(
         self, field: FieldParameters, occupied: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int

@@ -7,16 +7,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from fastsurf.ops.fused import KnownSlope, checked, checked_photos, checked_rays
-from fastsurf.ops.parameters import (
-    COLOUR_SHAPES,
-    FEATURES,
-    PATCH_PIXELS,
-    ROW_WIDTH,
-    FieldParameters,
-    GridLevel,
-    weight_count,
-)
+from fastsurf.ops.fused import KnownSlope, checked, checked_colour_inputs, checked_photos, checked_rays
+from fastsurf.ops.parameters import PATCH_PIXELS, ROW_WIDTH, FieldParameters, GridLevel
 from fastsurf.ops.records import Band, Geometry, Patches, Photos, Rays, Samples
 from fastsurf.ops.reference import ADAM_BETAS, ADAM_EPSILON, Backend
 from fastsurf.ops.reference.blending import shell_matter, shell_points
@@ -74,13 +66,7 @@ class TritonBackend(Backend):
         return Geometry(*autograd.Field.apply(field, checked(points, *points.shape[:-1], 3), field.weights))
 
     def colour(self, weights: Tensor, at: Geometry, directions: Tensor) -> Tensor:
-        rays, samples = at.level.shape
-        return autograd.Colour.apply(
-            checked(weights, weight_count(COLOUR_SHAPES)),
-            checked(at.features, rays, samples, FEATURES),
-            checked(at.gradient, rays, samples, 3),
-            checked(directions, rays, 3),
-        )
+        return autograd.Colour.apply(*checked_colour_inputs(weights, at, directions))
 
     def march(
         self, field: FieldParameters, occupied: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int
