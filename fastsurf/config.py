@@ -2,15 +2,27 @@
 
 import difflib
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PlainSerializer,
+    PositiveFloat,
+    ValidationError,
+)
 
 from fastsurf.errors import FastsurfError
 
 Tree = dict[str, Any]
+Knots = tuple[tuple[float, float], ...]
 
 
 class Settings(BaseModel):
@@ -19,17 +31,48 @@ class Settings(BaseModel):
 
 S = TypeVar("S", bound=Settings)
 
-# A schedule is one value, or several that are evenly spaced over the run.
-_AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-Schedule = Annotated[tuple[NonNegativeFloat, ...], _AS_LIST, Field(min_length=1)]
-PositiveSchedule = Annotated[tuple[PositiveFloat, ...], _AS_LIST, Field(min_length=1)]
+# YAML reads a bare on or off as a boolean.
+ON_OR_OFF = BeforeValidator(lambda value: ("on" if value else "off") if isinstance(value, bool) else value)
 
 
-def scheduled(schedule: tuple[float, ...], progress: float) -> float:
+def _as_knots(value: object) -> object:
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if all(isinstance(each, list | tuple) for each in values):
+        return values
+    return list(zip(_evenly(len(values)), values, strict=True))
+
+
+def _as_written(knots: Knots) -> object:
+    times, values = zip(*knots, strict=True)
+    return list(values) if list(times) == _evenly(len(knots)) else [list(knot) for knot in knots]
+
+
+def _in_order(knots: Knots) -> Knots:
+    if any(earlier[0] > later[0] for earlier, later in pairwise(knots)):
+        raise ValueError("Its fractions of the run should ascend")
+    return knots
+
+
+def _evenly(count: int) -> list[float]:
+    return [index / max(count - 1, 1) for index in range(count)]
+
+
+# A schedule is one value, several that are evenly spaced over the run, or pairs of a fraction of the run and a value.
+_Fraction = Annotated[float, Field(ge=0, le=1)]
+_READ, _CHECK, _WRITE = BeforeValidator(_as_knots), AfterValidator(_in_order), PlainSerializer(_as_written)
+Schedule = Annotated[tuple[tuple[_Fraction, NonNegativeFloat], ...], Field(min_length=1), _READ, _CHECK, _WRITE]
+PositiveSchedule = Annotated[tuple[tuple[_Fraction, PositiveFloat], ...], Field(min_length=1), _READ, _CHECK, _WRITE]
+
+
+def scheduled(schedule: Knots, progress: float) -> float:
     """The value at a fraction of the run: geometric between neighbours, or linear where one is zero."""
-    position = min(max(progress, 0.0), 1.0) * (len(schedule) - 1)
-    index = int(position)
-    start, end, share = schedule[index], schedule[min(index + 1, len(schedule) - 1)], position - index
+    for (began, start), (ends, end) in pairwise(schedule):
+        if progress < ends:
+            return between(start, end, (progress - began) / (ends - began) if progress > began else 0)
+    return schedule[-1][1]
+
+
+def between(start: float, end: float, share: float) -> float:
     return start * (end / start) ** share if start and end else start + (end - start) * share
 
 

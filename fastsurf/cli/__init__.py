@@ -1,14 +1,29 @@
 """The command line. Each command parses, calls and prints, and imports torch only when it runs."""
 
 import argparse
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 
-from fastsurf.cli import bench, check, doctor, evaluate, mesh, train
+from fastsurf.cli import bench, check, compare, doctor, evaluate, export, inspect, mesh, render, train, view
 from fastsurf.errors import FastsurfError
 
-COMMANDS = {"train": train, "check": check, "mesh": mesh, "eval": evaluate, "bench": bench, "doctor": doctor}
+COMMANDS = {
+    "train": train,
+    "check": check,
+    "view": view,
+    "mesh": mesh,
+    "render": render,
+    "inspect": inspect,
+    "export": export,
+    "eval": evaluate,
+    "compare": compare,
+    "bench": bench,
+    "doctor": doctor,
+}
+CARRYING_ON = {"train": "`fastsurf train --resume RUN` carries a run on.", "compare": "The same command carries on."}
 INTERRUPTED = 130
 
 
@@ -22,11 +37,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     arguments = parser.parse_args(argv)
     try:
-        COMMANDS[arguments.command].run(arguments)
+        with terminating_as_interrupt():
+            COMMANDS[arguments.command].run(arguments)
     except (FastsurfError, OSError) as error:
         print(f"fastsurf: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("fastsurf: Stopped. `fastsurf train --resume RUN` carries a run on.", file=sys.stderr)
+        print(f"fastsurf: Stopped. {CARRYING_ON.get(arguments.command, '')}".strip(), file=sys.stderr)
         return INTERRUPTED
     return 0
+
+
+@contextmanager
+def terminating_as_interrupt() -> Iterator[None]:
+    """So that SIGTERM too removes partial files and stops child processes on its way out."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

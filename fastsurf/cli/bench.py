@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from fastsurf.cli import options
+
 NETWORK_KERNELS = ("field_forward", "field_backward", "colour_forward", "colour_backward")
 
 
@@ -10,7 +12,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--scene", default="demo")
     add("--method")
     add("--preset")
-    add("--device", help="auto (the default), cpu, mps, cuda or cuda:N")
+    options.declare_device(parser)
     add("--masks", choices=("auto", "on", "off"), default="off", help="default: off, which also times the background")
 
 

@@ -1,28 +1,87 @@
-"""Score a mesh against a reference mesh or point cloud."""
+"""Score a mesh against known geometry, or a run against that and its held-out views."""
 
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import fastsurf
+from fastsurf.cli import options
+from fastsurf.errors import FastsurfError
+
+if TYPE_CHECKING:
+    from fastsurf.evaluate.protocols import Protocol
+
+MEANINGS = {
+    "accuracy": "mean distance from the mesh to the reference",
+    "completeness": "mean distance from the reference to the mesh",
+    "chamfer": "the mean of those two",
+    "median": "median distance from the reference to the mesh",
+    "fscore": "within {threshold:.4g}",
+    "psnr": "dB",
+    "ssim": "",
+}
 
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("mesh", type=Path, metavar="MESH")
-    add("--reference", required=True, metavar="MESH_OR_CLOUD", help="a file, or demo for the demo's exact geometry")
+    add("target", type=Path, metavar="MESH_OR_RUN")
+    against = parser.add_mutually_exclusive_group()
+    against.add_argument("--reference", metavar="MESH_OR_CLOUD", help="a file, or demo for the demo's exact geometry")
+    against.add_argument("--dtu", type=Path, metavar="DIR", help="use the DTU protocol, with Points/ and ObsMask/ here")
+    add("--scene", help="the scene whose reference and masks to use (default: the run's)")
+    add("--scan", type=int, metavar="N", help="the DTU scan (default: from the scene's name)")
+    add("--cull", choices=options.CULLINGS, default="none", help="a paper's mask culling, for the DTU protocol")
     add("--threshold", type=float, metavar="D", help="for the F-score (default: 0.5%% of the reference's diagonal)")
+    add("--error-mesh", type=Path, metavar="FILE", help="write the mesh coloured by error: red from the threshold on")
+    add("--image-side", type=options.positive, metavar="N", help="score every few pixels, to this many along a side")
     add("--json", action="store_true", help="print one JSON object and nothing else")
+    options.declare_device(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from fastsurf.evaluate.geometry import read_mesh, read_reference, score_mesh
+    from fastsurf.evaluate.reading import read_mesh
+    from fastsurf.mesh.formats import format_of
+    from fastsurf.runs.files import write_mesh
+    from fastsurf.runs.scoring import score_held_out
 
-    scores = score_mesh(read_mesh(arguments.mesh), read_reference(arguments.reference), arguments.threshold)
-    if arguments.json:
-        print(json.dumps(asdict(scores)))
-        return
-    print(f"accuracy      {scores.accuracy:<10.4g}mean distance from the mesh to the reference")
-    print(f"completeness  {scores.completeness:<10.4g}mean distance from the reference to the mesh")
-    print(f"chamfer       {scores.chamfer:<10.4g}the mean of those two")
-    print(f"fscore        {scores.fscore:<10.4g}within {scores.threshold:.4g}")
-    print(f"Protocol: {scores.protocol}.")
+    if arguments.error_mesh:
+        format_of(arguments.error_mesh.name)
+    trained = fastsurf.load_run(arguments.target) if arguments.target.is_dir() else None
+    reference = _reference(arguments, arguments.scene or (trained.settings.scene.source if trained else None))
+    has_images = trained and trained.settings.scene.holdout
+    if not reference and (arguments.error_mesh or not has_images):
+        raise FastsurfError("There is nothing to score against. Give --reference or --dtu, or train with --holdout 8.")
+    scores: dict[str, Any] = {}
+    if reference:
+        mesh = read_mesh(trained.mesh_path if trained else arguments.target)
+        scores |= asdict(reference.score(mesh, arguments.threshold))
+        if arguments.error_mesh:
+            write_mesh(reference.coloured_by_error(mesh, arguments.threshold), arguments.error_mesh)
+    if trained and has_images:
+        scores |= asdict(score_held_out(trained, arguments.image_side, arguments.device, arguments.scene))
+    print(json.dumps(scores) if arguments.json else _for_people(scores))
+
+
+def _reference(arguments: Namespace, scene: str | None) -> "Protocol | None":
+    from fastsurf.evaluate import references
+    from fastsurf.evaluate.dtu import Dtu
+
+    if arguments.dtu:
+        scan = arguments.scan or references.scan_number(Path(scene or "").name)
+        return references.dtu_reference(arguments.dtu, scan, arguments.cull, scene)
+    if arguments.reference:
+        found: Protocol | None = references.named_reference(arguments.reference)
+    else:
+        found = references.scene_reference(scene, None, arguments.cull) if scene else None
+    if (arguments.cull != "none" or arguments.scan) and not isinstance(found, Dtu):
+        raise FastsurfError("--cull and --scan belong to the DTU protocol. Give --dtu, with the folder of its files.")
+    return found
+
+
+def _for_people(scores: dict[str, Any]) -> str:
+    known = {name: meaning for name, meaning in MEANINGS.items() if scores.get(name) is not None}
+    lines = [f"{name:14}{scores[name]:<10.4g}{meaning.format(**scores)}".rstrip() for name, meaning in known.items()]
+    lines += [f"Protocol: {scores['protocol']}. Units: {scores['units']}."] if "protocol" in scores else []
+    return "\n".join(lines + ([f"Images: {scores['image_protocol']}."] if "psnr" in scores else []))

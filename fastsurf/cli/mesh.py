@@ -1,25 +1,39 @@
-"""Extract a run's mesh again, at any resolution."""
+"""Write a run's mesh again: finer, simplified, textured or solid."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import fastsurf
+from fastsurf.cli import options
+
+FINISH = ("faces", "texture", "solid", "drop_ground", "size")
 
 
 def declare(parser: ArgumentParser) -> None:
+    options.declare_run(parser)
     add = parser.add_argument
-    add("run", metavar="RUN", help="the run's folder")
-    add("--out", type=Path, required=True, metavar="FILE", help=".ply, .obj, .stl or .off")
+    add("--out", type=Path, required=True, metavar="FILE", help=".ply, .obj, .glb, .stl, .3mf or .off")
     add("--resolution", type=int, metavar="N", help="cells across the sphere, from 16 to 2048 (default: the run's)")
+    add("--faces", type=int, metavar="N", help="simplify to at most this many")
+    add("--texture", action="store_true", help="bake colour and a normal map, for .glb or .obj (default: 50,000 faces)")
+    add("--solid", action="store_true", help="close the surface, for printing")
+    add("--drop-ground", action="store_true", help="remove the table or floor under the object")
+    add("--size", type=float, metavar="LENGTH", help="stand it upright at the origin, with its longest side this long")
     add("--keep-unseen", action="store_true", default=None, help="keep surface that no camera saw")
-    add("--device", default="auto", help="auto (the default), cpu, mps, cuda or cuda:N")
 
 
 def run(arguments: Namespace) -> None:
-    from fastsurf.runs.files import mesh_format, write_mesh
+    from fastsurf.mesh.formats import format_of
+    from fastsurf.runs.files import check_writable, write_mesh
 
-    mesh_format(arguments.out)  # refuses a bad name before the work, not after
-    mesh = fastsurf.load_run(arguments.run).mesh(arguments.resolution, arguments.keep_unseen, device=arguments.device)
+    format_of(arguments.out.name, arguments.texture)  # refuses a bad name before the work, not after
+    check_writable(arguments.out.parent)
+    finish = {name: getattr(arguments, name) for name in FINISH}
+    trained = fastsurf.load_run(arguments.run)
+    mesh = trained.mesh(arguments.resolution, arguments.keep_unseen, device=arguments.device, **finish)
     write_mesh(mesh, arguments.out)
-    print(f"{len(mesh.faces):,} faces; {mesh.metadata['unseen_share']:.0%} of the surface was unseen and is left out.")
+    if arguments.drop_ground and not mesh.metadata["ground"]:
+        print("No ground was found, so none was removed.")
+    unseen = "closed over" if arguments.solid else "left out"
+    print(f"{len(mesh.faces):,} faces; {mesh.metadata['unseen_share']:.0%} of the surface was unseen and is {unseen}.")
     print(f"Mesh: {arguments.out}")

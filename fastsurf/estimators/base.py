@@ -1,17 +1,23 @@
 """The interface behind which a method keeps everything that is its own."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
 from fastsurf.config import Schedule, Settings, scheduled
-from fastsurf.ops.records import Band, Geometry, Rays, Samples
+from fastsurf.ops.records import Geometry, Rays, Samples
+from fastsurf.sampling.probe import Probe
 
 
-class March(Protocol):
-    def __call__(self, band: Band, count: int) -> Samples:
-        """Finds each ray's first surface, and spreads `count` samples over where its level is in the band."""
+class Trace(NamedTuple):
+    """Rays, their samples, and the field there."""
+
+    rays: Rays
+    samples: Samples
+    points: Tensor  # [R, K, 3]
+    geometry: Geometry  # [R, K]
+    masked: bool  # whether the run has silhouettes
 
 
 class Surface(NamedTuple):
@@ -32,7 +38,7 @@ class EstimatorSettings(Settings):
 class Estimator(nn.Module, ABC):
     """A rule from a surface to weights along rays. `progress` is the fraction of the run that is done."""
 
-    settings_type: ClassVar[type[EstimatorSettings]]
+    settings_type: ClassVar[type[EstimatorSettings]] = EstimatorSettings
 
     def __init__(self, settings: EstimatorSettings) -> None:
         super().__init__()
@@ -43,17 +49,20 @@ class Estimator(nn.Module, ABC):
         """The level beyond which space may be skipped."""
 
     @abstractmethod
-    def place(self, rays: Rays, march: March, jitter: Tensor, progress: float) -> Samples:
-        """Where to look. `jitter` [R] is uniform from 0 to 1 in training, and one half otherwise."""
+    def place(self, probe: Probe, progress: float) -> Samples:
+        """Where to look."""
 
     @abstractmethod
-    def alpha(self, samples: Samples, geometry: Geometry, progress: float) -> Tensor:
+    def alpha(self, trace: Trace, progress: float) -> Tensor:
         """The opacity [R, K] of each sample."""
 
-    def penalties(self, geometry: Geometry, surface: Surface, progress: float) -> dict[str, Tensor]:
+    def penalties(self, trace: Trace, surface: Surface, progress: float) -> dict[str, Tensor]:
         """Weighted terms to add to the loss."""
         roughness = (surface.normal_change * surface.hit).sum() / surface.hit.sum().clamp(min=1)
         terms = {"smoothness": scheduled(self.settings.smoothness, progress) * roughness}
         if weight := scheduled(self.settings.eikonal, progress):
-            terms["eikonal"] = weight * (geometry.gradient.norm(dim=-1) - 1).square().mean()
+            terms["eikonal"] = weight * self.eikonal(trace)
         return terms
+
+    def eikonal(self, trace: Trace) -> Tensor:
+        return (trace.geometry.gradient.norm(dim=-1) - 1).square().mean()

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,12 +21,12 @@ class ColourField(nn.Module):
         weights = torch.randn(weight_count(COLOUR_SHAPES), generator=generator, device=backend.device)
         self.weights = nn.Parameter(weights * math.sqrt(2 / COLOUR_WIDTH))
 
-    def forward(self, at: Geometry, directions: Tensor) -> Tensor:
+    def forward(self, points: Tensor, at: Geometry, directions: Tensor) -> Tensor:
         """Colours [R, K, 3] of samples [R, K] seen along directions [R, 3]."""
         return self.backend.colour(self.weights, at, directions)
 
 
-class Background(nn.Module):
+class GridBackground(nn.Module):
     """Colour and opacity on a coarse grid over all space beyond the unit sphere."""
 
     def __init__(self, backend: Backend) -> None:
@@ -48,5 +49,11 @@ class Exposure(nn.Module):
         self.log_gains = nn.Parameter(torch.zeros(views, 3, device=device))
 
     def forward(self, colours: Tensor, views: Tensor) -> Tensor:
+        return colours * self._gains().index_select(0, views)
+
+    def gain(self, view: int) -> np.ndarray:
+        return self._gains()[view].detach().cpu().numpy()
+
+    def _gains(self) -> Tensor:
         # Centring keeps the model's own colours those of an average photograph.
-        return colours * (self.log_gains - self.log_gains.mean(0)).exp().index_select(0, views)
+        return (self.log_gains - self.log_gains.mean(0)).exp()

@@ -25,19 +25,19 @@ def without_unseen(mesh: Trimesh, seen: Callable[[np.ndarray], np.ndarray]) -> T
     faces, areas = faces[~lining], np.linalg.norm(normals[~lining], axis=1) / 2
     cells = ((vertices + 1) / PATCH_SIZE).astype(np.int64)
     keys = np.ravel_multi_index(tuple(cells.T), (int(2 / PATCH_SIZE) + 1,) * 3)
-    patches = _components(faces, len(vertices), lambda a, b: keys[a] == keys[b])
+    patches = components(faces, len(vertices), lambda a, b: keys[a] == keys[b])
     visible = seen(vertices[np.unique(patches, return_index=True)[1]])[patches]
 
     vertex_areas = np.bincount(faces[:, 0], areas, len(vertices))
-    regions = _components(faces, len(vertices), lambda a, b: ~visible[a] & ~visible[b])
+    regions = components(faces, len(vertices), lambda a, b: ~visible[a] & ~visible[b])
     kept = visible | (np.bincount(regions, vertex_areas) < LARGEST_CREVICE)[regions]
-    pieces = _components(faces, len(vertices), lambda a, b: kept[a] & kept[b])
+    pieces = components(faces, len(vertices), lambda a, b: kept[a] & kept[b])
     kept &= (np.bincount(pieces, vertex_areas * visible) > LARGEST_SPECK)[pieces]
     kept &= (np.bincount(pieces, radii < RIM) > 0)[pieces]
     return with_faces(mesh, kept[mesh.faces].all(1) & ~lining)
 
 
-def _components(faces: np.ndarray, count: int, joined: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+def components(faces: np.ndarray, count: int, joined: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
     """A label for each vertex, shared along the edges that are `joined`."""
     starts, ends = faces.ravel(), faces[:, [1, 2, 0]].ravel()
     chosen = joined(starts, ends)

@@ -1,6 +1,6 @@
 """The few hot operations, once for each backend."""
 
-from fastsurf.ops.choice import BACKENDS, Choice, choose, fault_of, using_backend
+from fastsurf.ops.choice import BACKENDS, PLAIN_BACKEND, Choice, choose, fault_of, using_backend
 from fastsurf.ops.reference import Backend
 
-__all__ = ["BACKENDS", "Backend", "Choice", "choose", "fault_of", "using_backend"]
+__all__ = ["BACKENDS", "PLAIN_BACKEND", "Backend", "Choice", "choose", "fault_of", "using_backend"]

@@ -15,6 +15,7 @@ from fastsurf.ops.reference import Backend
 
 # Fastest first, with the kinds of device that each runs on. Each package has `create(device)`.
 BACKENDS = {"triton": ("cuda",), "tcnn": ("cuda",), "cpu": ("cpu",), "reference": ("cuda", "mps", "cpu")}
+PLAIN_BACKEND = Backend.name
 OUT_OF_MEMORY = (
     "{device} ran out of memory. Lower train.rays, as in --set train.rays=2048, and then field.log2_rows; "
     "or choose another card with --device."

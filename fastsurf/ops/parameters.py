@@ -59,7 +59,10 @@ def layers(weights: Tensor, shapes: tuple[tuple[int, ...], ...]) -> list[Tensor]
 
 @dataclass(frozen=True)
 class FieldParameters:
-    """level(x) = |x| − start_radius + network(encoding(x)). Levels past `active_levels` read as zero."""
+    """level(x) = |x| − start_radius + network(encoding(x)). Levels past `active_levels` read as zero.
+
+    A negative `start_radius` turns the starting sphere inside out, by negating |x| too.
+    """
 
     table: Tensor  # [rows, ROW_WIDTH]
     weights: Tensor  # flat, by field_shapes

@@ -14,10 +14,10 @@ class Rays(NamedTuple):
     far: Tensor  # [R], equal to `near` if it passes by
 
     @classmethod
-    def through_sphere(cls, origins: Tensor, directions: Tensor) -> "Rays":
+    def through_sphere(cls, origins: Tensor, directions: Tensor, radius: float = 1.0) -> "Rays":
         middle = -(origins * directions).sum(-1)
         closest = origins + middle[:, None] * directions
-        half_chord = (1 - closest.square().sum(-1)).clamp(min=0).sqrt()
+        half_chord = (radius**2 - closest.square().sum(-1)).clamp(min=0).sqrt()
         return cls(origins, directions, (middle - half_chord).clamp(min=0), (middle + half_chord).clamp(min=0))
 
     def at(self, t: Tensor) -> Tensor:
@@ -45,6 +45,7 @@ class Samples(NamedTuple):
     t: Tensor  # [R, K], ascending distances
     depth: Tensor  # [R], the first zero crossing, or `far`
     hit: Tensor  # [R] bool
+    widths: Tensor | None = None  # [R, K], of the sections whose middles are at `t`, if the placement defines them
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""A trained model's surface as a coloured mesh."""
+"""A trained model's surface: its level, normal and colour at any points, and its mesh."""
 
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -11,63 +11,86 @@ from trimesh import Trimesh
 from fastsurf.errors import FastsurfError
 from fastsurf.mesh.clean import without_unseen
 from fastsurf.mesh.extract import extract_surface
-from fastsurf.ops.records import Rays, camera_parts
+from fastsurf.ops.records import Geometry, Rays, camera_parts
 from fastsurf.render.model import Model
 
-POINTS_AT_ONCE = 65_536
+POINTS_A_RAY = 4  # so many points cost no more memory than a ray of a picture does
 VIEWS_NEEDED = 2
 CLEARANCE = 0.01  # a surface this close in front of a point does not hide it
+FACING_POWER = 12.0
+LIKELY_CAUSES = (
+    "Most likely the sphere misses the object, the cameras do not belong to the photographs, black marks the object "
+    "in the masks, or the run was too short. `fastsurf check` shows the first three."
+)
 
 
-@torch.no_grad()
-def surface_mesh(model: Model, cameras: Tensor, frames: Tensor, resolution: int, keep_unseen: bool) -> Trimesh:
-    """In the unit sphere's frame. `metadata["unseen_share"]` is the share of the faces that was removed."""
-    device = model.backend.device
+class TrainedSurface:
+    """Takes and gives NumPy arrays, in the unit sphere's frame. It never changes how the model trains on."""
 
-    def in_parts(points: np.ndarray) -> tuple[Tensor, ...]:
-        return torch.as_tensor(points, dtype=torch.float32, device=device).reshape(-1, 3).split(POINTS_AT_ONCE)
+    def __init__(self, model: Model, cameras: Tensor, frames: Tensor) -> None:
+        self.model, self.cameras, self.frames = model, cameras, frames
 
-    def level(points: np.ndarray) -> np.ndarray:
-        return (
-            torch.cat([model.field.level(part) for part in in_parts(points)]).cpu().numpy().reshape(points.shape[:-1])
+    def level(self, points: np.ndarray) -> np.ndarray:
+        return self._in_parts(self.model.field.level, points)
+
+    def normal(self, points: np.ndarray) -> np.ndarray:
+        return self._in_parts(lambda part: normalize(self.model.field(part).gradient, dim=-1), points)
+
+    def colour(self, points: np.ndarray) -> np.ndarray:
+        return self._in_parts(lambda part: self.colour_of(part, self.model.field(part[:, None])), points)
+
+    def seen(self, points: np.ndarray) -> np.ndarray:
+        return self._in_parts(self._seen, points, at_once=self.model.rays_at_once * POINTS_A_RAY * 8)
+
+    def mesh(self, resolution: int, keep_unseen: bool = False) -> Trimesh:
+        """With no colours yet. `metadata["unseen_share"]` is the share of the faces that was removed."""
+        mesh = extract_surface(self.level, resolution)
+        all_faces = len(mesh.faces)
+        if not all_faces:
+            filled = self.level(np.zeros((1, 3)))[0] < 0
+            raise FastsurfError(f"No surface was found: the sphere is {'full' if filled else 'empty'}. {LIKELY_CAUSES}")
+        mesh = mesh if keep_unseen else without_unseen(mesh, self.seen)
+        if not len(mesh.faces):
+            raise FastsurfError(f"No surface was found that two cameras see. {LIKELY_CAUSES}")
+        mesh.metadata["unseen_share"] = 1 - len(mesh.faces) / all_faces
+        return mesh
+
+    @torch.no_grad()
+    def _in_parts(self, query: Callable[[Tensor], Tensor], points: np.ndarray, at_once: int = 0) -> np.ndarray:
+        parts = torch.tensor(points.reshape(-1, 3), dtype=torch.float32).split(
+            at_once or self.model.rays_at_once * POINTS_A_RAY
         )
+        values = torch.cat([query(part.to(self.cameras.device)).cpu() for part in parts]).numpy()
+        return values.reshape(*points.shape[:-1], *values.shape[1:])
 
-    def seen(points: np.ndarray) -> np.ndarray:
-        return torch.cat([_seen(model, cameras, frames, part) for part in in_parts(points)]).cpu().numpy()
+    def colour_of(self, points: Tensor, geometry: Geometry) -> Tensor:
+        """[N, 3] at points [N, 3], given the field [N, 1] there."""
+        sight = _usual_sight(points, geometry.gradient[:, 0], camera_parts(self.cameras)[2])
+        return self.model.colour(points[:, None], geometry, sight)[:, 0]
 
-    mesh = extract_surface(level, resolution)
-    all_faces = len(mesh.faces)
-    if all_faces and not keep_unseen:
-        model.refresh_grid()
-        mesh = without_unseen(mesh, seen)
-    if not len(mesh.faces):
-        raise FastsurfError(
-            "No surface was found. Check that the sphere holds the object, that the cameras belong to the "
-            "photographs and that white marks the object in the masks, or train for longer."
-        )
-    centres = camera_parts(cameras)[2]
-    colours = torch.cat(list(map(partial(_colours, model, centres), in_parts(np.asarray(mesh.vertices)))))
-    vertex_colours = (colours * 255).round().byte().cpu().numpy()
-    metadata = {"unseen_share": 1 - len(mesh.faces) / all_faces}
-    return Trimesh(mesh.vertices, mesh.faces, vertex_colors=vertex_colours, metadata=metadata, process=False)
-
-
-def _seen(model: Model, cameras: Tensor, frames: Tensor, points: Tensor) -> Tensor:
-    gradients = model.field(points).gradient
-    views = torch.zeros(len(points), dtype=torch.int64, device=points.device)
-    for projection, centre, size in zip(camera_parts(cameras)[0], camera_parts(cameras)[2], frames[:, 1:], strict=True):
-        projected = pad(points, (0, 1), value=1.0) @ projection.T
-        framed = ((projected[:, :2] > 0) & (projected[:, :2] < size * projected[:, 2:])).all(1)
-        asked = (framed & (views < VIEWS_NEEDED) & (((centre - points) * gradients).sum(-1) > 0)).nonzero()[:, 0]
-        sight = points[asked] - centre
-        rays = Rays.through_sphere(centre.expand_as(sight), normalize(sight, dim=-1))
-        short_of_point = (sight.norm(dim=-1) - CLEARANCE).maximum(rays.near)
-        views[asked] += ~model.first_surface(rays._replace(far=short_of_point)).hit
-    return views >= VIEWS_NEEDED
+    def _seen(self, points: Tensor) -> Tensor:
+        gradients = torch.cat([self.model.field(part).gradient for part in points.split(4096)])
+        projections, _, centres = camera_parts(self.cameras)
+        views = torch.zeros(len(points), dtype=torch.int64, device=points.device)
+        for projection, centre, size in zip(projections, centres, self.frames[:, 1:], strict=True):
+            projected = pad(points, (0, 1), value=1.0) @ projection.T
+            framed = ((projected[:, :2] > 0) & (projected[:, :2] < size * projected[:, 2:])).all(1)
+            asked = (framed & (views < VIEWS_NEEDED) & (((centre - points) * gradients).sum(-1) > 0)).nonzero()[:, 0]
+            sight = points[asked] - centre
+            rays = Rays.through_sphere(centre.expand_as(sight), normalize(sight, dim=-1))
+            short_of_point = (sight.norm(dim=-1) - CLEARANCE).maximum(rays.near)
+            views[asked] += ~self.model.first_surface(rays._replace(far=short_of_point)).hit
+        return views >= VIEWS_NEEDED
 
 
-def _colours(model: Model, centres: Tensor, points: Tensor) -> Tensor:
-    """As seen from the camera that is most nearly head-on: the network is untrained in other directions."""
-    geometry = model.field(points[:, None])
-    facing = (geometry.gradient[:, 0] @ normalize(centres, dim=-1).T).argmax(1)
-    return model.colour(geometry, normalize(points - centres[facing], dim=-1))[:, 0]
+def _usual_sight(points: Tensor, gradients: Tensor, centres: Tensor) -> Tensor:
+    """Directions [N, 3] from the cameras that face points most squarely: colour is untrained in any other.
+
+    It blends them, since a choice of one would leave a seam wherever that choice changes.
+    """
+    normals = normalize(gradients, dim=-1)
+    distances = (points.square().sum(1, keepdim=True) - 2 * points @ centres.T + centres.square().sum(1)).clamp(
+        min=1e-9
+    )
+    facing = (normals @ centres.T - (normals * points).sum(1, keepdim=True)) * distances.rsqrt()
+    return normalize(points - torch.softmax(FACING_POWER * facing, 1) @ centres, dim=-1)

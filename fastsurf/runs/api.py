@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fastsurf.config import Tree, nested, read_yaml, validated
 from fastsurf.runs import job
-from fastsurf.runs.events import Watcher
+from fastsurf.runs.events import Noted, Watcher
+from fastsurf.runs.files import folder_name
 from fastsurf.runs.run import Run
 from fastsurf.runs.settings import resolve
 from fastsurf.scene import Scene, SceneSettings, load
@@ -15,11 +16,20 @@ AnyPath = str | PathLike[str]
 
 
 def load_scene(
-    source: AnyPath, masks: str = "auto", cameras: AnyPath | None = None, bounds: Sequence[float] | None = None
+    source: AnyPath,
+    masks: str = "auto",
+    cameras: AnyPath | None = None,
+    bounds: Sequence[float] | None = None,
+    *,
+    room: bool | None = None,
+    depth: str = "auto",
+    holdout: int | None = None,
+    watch: Watcher = lambda event: None,
 ) -> Scene:
-    """`source` is a folder, a name under $FASTSURF_DATA or ./data, or "demo"."""
-    tree = {"source": fspath(source), "masks": masks, "cameras": cameras and fspath(cameras), "bounds": bounds}
-    return load(validated(SceneSettings, tree))
+    """`source` is a folder, a video, a name under $FASTSURF_DATA or ./data, or "demo"."""
+    tree: Tree = {"source": fspath(source), "masks": masks, "cameras": cameras and fspath(cameras), "bounds": bounds}
+    tree |= {"room": room, "depth": depth, "holdout": holdout}
+    return load(validated(SceneSettings, tree), lambda text: watch(Noted(text)))
 
 
 def train(
@@ -42,22 +52,31 @@ def train(
     given: Tree = {"method": method, "preset": preset, "steps": steps, "minutes": minutes, "seed": seed}
     given |= {"backend": backend, "device": device}
     if scene is not None:
-        given["scene"] = scene.settings.model_dump() if isinstance(scene, Scene) else {"source": fspath(scene)}
+        given["scene"] = (
+            scene.settings.model_dump(exclude_defaults=True) if isinstance(scene, Scene) else {"source": fspath(scene)}
+        )
     settings = resolve(
         read_yaml(Path(config)) if config else {},
         {key: value for key, value in given.items() if value is not None},
         *(nested(key, value) for key, value in (overrides or {}).items()),
     )
     loaded = scene if isinstance(scene, Scene) and scene.settings == settings.scene else None
-    folder = Path(out or Path("runs", f"{Path(settings.scene.source).resolve().name}-{settings.method}"))
+    folder = Path(
+        out or Path("runs", f"{folder_name(Path(settings.scene.source).resolve().name)}-{folder_name(settings.method)}")
+    )
     return job.start(settings, loaded, folder.expanduser(), overwrite, watch)
 
 
 def resume(
-    folder: AnyPath, watch: Watcher = lambda event: None, *, backend: str | None = None, device: str | None = None
+    folder: AnyPath,
+    watch: Watcher = lambda event: None,
+    *,
+    backend: str | None = None,
+    device: str | None = None,
+    scene: AnyPath | None = None,
 ) -> Run:
-    """Carries a run on from its last checkpoint, on another backend or device if one is named."""
-    return job.resume(Path(folder).expanduser(), watch, backend, device)
+    """Carries a run on from its last checkpoint. Name `scene` if it has moved."""
+    return job.resume(Path(folder).expanduser(), watch, backend, device, fspath(scene) if scene else None)
 
 
 def load_run(folder: AnyPath) -> Run:

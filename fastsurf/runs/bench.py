@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
+from fastsurf.errors import FastsurfError
+from fastsurf.fields.appearance import ColourField
+from fastsurf.fields.hashed import HashField
 from fastsurf.ops import BACKENDS, choose, fault_of, using_backend
 from fastsurf.ops.parameters import HIDDEN, ROW_WIDTH
 from fastsurf.runs.job import new_trainer
@@ -34,6 +37,10 @@ class Timing:
 
 def time_backends(settings: RunSettings, scene: Scene) -> list[Timing]:
     """Each backend that works on the device, fastest first. One with its own threads also runs on one."""
+    if settings.model != "hashed":
+        raise FastsurfError(
+            f"The {settings.preset} preset runs on one backend alone. `fastsurf compare` gives its speed."
+        )
     device, threads = choose("auto", settings.device).device, torch.get_num_threads()
     with using_backend("auto", str(device)) as backend:
         trained = new_trainer(settings, scene, backend)
@@ -70,9 +77,10 @@ def _time(trained: Trainer, settings: RunSettings, scene: Scene, name: str, devi
             windows.append(_window(trainer))
         seconds, kernels = sorted(windows, key=lambda window: window[0])[len(windows) // 2]
         model, rays = trainer.model, trainer.pixels.draw(settings.train.rays, trainer.generator).rays
-        samples = model.render(rays, torch.zeros_like(rays.near)).samples.t.numel()
+        samples = model.render(rays).trace.samples.t.numel()
     # A product costs two operations a weight, once forward and twice backward. Geometry's spatial gradient goes
     # through its first layer again, and it is also evaluated at two surface points on each ray.
+    assert isinstance(model.field, HashField) and isinstance(model.colour, ColourField)
     first_layer = HIDDEN * ROW_WIDTH * len(model.field.levels)
     geometry = (model.field.weights.numel() + first_layer) * (samples + 2 * len(rays.near))
     return Timing(

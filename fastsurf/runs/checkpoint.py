@@ -1,52 +1,96 @@
-"""The checkpoint: one safetensors file that is enough to mesh or resume a run."""
+"""The checkpoint: one safetensors file that is enough to mesh, render or resume a run."""
 
 import json
-from dataclasses import asdict, dataclass
+import zlib
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import torch
+from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from fastsurf.errors import FastsurfError
 from fastsurf.runs.files import write_atomically
 from fastsurf.runs.settings import RunSettings, from_tree
-from fastsurf.scene import Sphere
+from fastsurf.scene import Scene, Sphere
 from fastsurf.training.loop import Position
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
+class SceneFacts:
+    """What a run remembers of its scene, besides the cameras."""
+
+    sphere: Sphere
+    masked: bool
+    room: bool
+    up: tuple[float, float, float]
+    names: list[str]  # of the views that were trained on, and then of those held out
+    fingerprint: int
+
+    @classmethod
+    def of(cls, scene: Scene) -> "SceneFacts":
+        return cls(scene.sphere, scene.masked, scene.room, scene.up, scene.names, scene.fingerprint)
+
+
+class _Header(BaseModel):
+    version: int
+    settings: dict[str, Any]
+    position: Position
+    scene: SceneFacts
+    checksum: int
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     settings: RunSettings
     position: Position
-    sphere: Sphere
-    masked: bool
-    tensors: dict[str, Tensor]  # the trainer's state, `random_state`, and the scene's `cameras` and `frames`
+    scene: SceneFacts
+    tensors: dict[str, Tensor]  # the trainer's state, `random_state`, and every view's given `cameras` and `frames`
 
-    def under(self, prefix: str) -> dict[str, Tensor]:
-        return {name.removeprefix(prefix): tensor for name, tensor in self.tensors.items() if name.startswith(prefix)}
+    def restore(self, module: nn.Module, prefix: str = "") -> None:
+        try:
+            module.load_state_dict({name: self.tensors[prefix + name] for name in module.state_dict()})
+        except (KeyError, RuntimeError) as error:
+            raise FastsurfError(
+                f"The checkpoint does not fit the model that its settings describe. Has {self.settings.method} "
+                "changed since the run began?"
+            ) from error
 
     def write(self, path: Path) -> None:
-        header = {
-            "version": FORMAT_VERSION,
-            "settings": self.settings.model_dump(mode="json"),
-            "position": asdict(self.position),
-            "sphere": asdict(self.sphere),
-            "masked": self.masked,
-        }
-        write_atomically(path, save(self.tensors, {"fastsurf": json.dumps(header)}))
+        tensors = {name: tensor.cpu() for name, tensor in self.tensors.items()}
+        header = _Header(
+            version=FORMAT_VERSION,
+            settings=self.settings.model_dump(mode="json"),
+            position=self.position,
+            scene=self.scene,
+            checksum=_checksum(tensors),
+        )
+        write_atomically(path, save(tensors, {"fastsurf": json.dumps(header.model_dump())}))
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         try:
             with safe_open(path, "pt") as file:
-                header = json.loads((file.metadata() or {})["fastsurf"])
+                stored = json.loads((file.metadata() or {})["fastsurf"])
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        except (SafetensorError, KeyError, ValueError) as error:
-            raise FastsurfError(f"{path} is damaged, or is not a fastsurf checkpoint.") from error
-        if header["version"] != FORMAT_VERSION:
-            raise FastsurfError(f"{path} has format {header['version']}, which needs a newer fastsurf.")
-        sphere = Sphere(tuple(header["sphere"]["centre"]), header["sphere"]["radius"])
-        return cls(from_tree(header["settings"]), Position(**header["position"]), sphere, header["masked"], tensors)
+            if stored["version"] > FORMAT_VERSION:
+                raise FastsurfError(f"{path} has format {stored['version']}, which needs a newer fastsurf.")
+            header = _Header.model_validate(stored)
+            settings = from_tree(header.settings)
+        except (SafetensorError, KeyError, TypeError, ValueError, ValidationError) as error:
+            raise FastsurfError(f"{path} is damaged or cut short, or is not a fastsurf checkpoint.") from error
+        if header.checksum != _checksum(tensors):
+            raise FastsurfError(f"{path} is damaged: its contents do not match their checksum.")
+        return cls(settings, header.position, header.scene, tensors)
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    total = 0
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
+    return total

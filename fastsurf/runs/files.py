@@ -1,19 +1,21 @@
 """The run folder, and writing files so that an interruption leaves the old one whole."""
 
 import os
+import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from trimesh import Trimesh
 
 from fastsurf.errors import FastsurfError
+from fastsurf.mesh.formats import mesh_files
 
 CONFIG, CHECKPOINT, MESH = "config.yaml", "checkpoint.safetensors", "mesh.ply"
-PREVIEW, METRICS = "preview.png", "metrics.json"
-RUN_FILES = (CONFIG, CHECKPOINT, MESH, PREVIEW, METRICS)
-MESH_FORMATS = ("ply", "obj", "stl", "off")
+PREVIEW, REPORT, METRICS, BOARD = "preview.png", "report.html", "metrics.json", "tensorboard"
+RUN_FILES = (CONFIG, CHECKPOINT, MESH, PREVIEW, REPORT, METRICS)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -27,21 +29,40 @@ def write_atomically(path: Path, content: bytes) -> None:
     except OSError as error:
         raise FastsurfError(f"{path} cannot be written: {error.strerror}.") from error
     finally:
-        partial.unlink(missing_ok=True)
-
-
-def mesh_format(path: Path) -> str:
-    name = path.suffix.lower().removeprefix(".")
-    if name not in MESH_FORMATS:
-        raise FastsurfError(f"{path} should end in one of .{', .'.join(MESH_FORMATS)}.")
-    return name
+        with suppress(OSError):
+            partial.unlink()
 
 
 def write_mesh(mesh: Trimesh, path: Path) -> None:
-    content = mesh.export(file_type=mesh_format(path))
-    assert isinstance(content, str | bytes)
+    """The file that was asked for comes last, after any that it refers to."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, content.encode() if isinstance(content, str) else content)
+    for name, content in reversed(mesh_files(mesh, path.name).items()):
+        write_atomically(path.with_name(name), content)
+
+
+def folder_name(text: str) -> str:
+    """Without what a file system or a shell would take for more than a name."""
+    return re.sub(r"[^\w.+-]+", "-", text).strip("-.") or "scene"
+
+
+def check_writable(folder: Path) -> None:
+    """Finds out before a long wait, and leaves nothing behind."""
+    existing = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise FastsurfError(f"{folder} cannot be written: {error.strerror}. Choose another --out.") from error
+
+
+def refuse_unless_run(folder: Path) -> None:
+    if not (folder / CHECKPOINT).is_file():
+        raise FastsurfError(f"{folder} is not a run's folder: it has no {CHECKPOINT}.")
+
+
+def clear_results(folder: Path) -> None:
+    """Those of a run that is being replaced. Other files stay."""
+    for path in (*(folder / name for name in (METRICS, MESH, PREVIEW, REPORT)), *folder.glob(f"{BOARD}/events.out.*")):
+        path.unlink(missing_ok=True)
 
 
 def refuse_if_taken(folder: Path) -> None:
@@ -54,11 +75,12 @@ def refuse_if_taken(folder: Path) -> None:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Keeps other processes from training into the folder."""
+    """Keeps other processes from writing into the folder."""
+    check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout as error:
-        raise FastsurfError(f"Another process is training into {folder}. Choose another --out.") from error
+        raise FastsurfError(f"Another process is writing into {folder}. Choose another --out.") from error
     with lock:
         yield

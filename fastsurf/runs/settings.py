@@ -2,7 +2,7 @@
 
 from importlib import resources
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import yaml
 from pydantic import Field, PositiveFloat, PositiveInt, SerializeAsAny, create_model
@@ -10,13 +10,18 @@ from pydantic import Field, PositiveFloat, PositiveInt, SerializeAsAny, create_m
 from fastsurf.config import Settings, Tree, merged, read_yaml, validated
 from fastsurf.errors import FastsurfError
 from fastsurf.estimators import DEFAULT_METHOD, EstimatorSettings, estimator_type
-from fastsurf.ops import choose
+from fastsurf.fields.hashed import HashFieldSettings
+from fastsurf.fields.mlp import MlpSettings
+from fastsurf.ops import PLAIN_BACKEND, choose
 from fastsurf.render.model import ModelSettings
 from fastsurf.scene import SceneSettings
+from fastsurf.training.optimiser import PaperRateSettings, RateSettings
 from fastsurf.training.trainer import TrainSettings
 
 DEFAULT_PRESET = "fast"
+USUAL_HOLDOUT = 8
 PRESETS = Path(str(resources.files("fastsurf.presets")))
+MODELS = {"hashed": (HashFieldSettings, RateSettings), "mlp": (MlpSettings, PaperRateSettings)}
 
 
 class MeshSettings(Settings):
@@ -33,39 +38,75 @@ class RunSettings(ModelSettings):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     steps: PositiveInt
     minutes: PositiveFloat | None = None  # if set, the schedules follow the clock and `steps` is unused
+    stop_early: bool = False  # once held-out views stop improving
+    tensorboard: bool = False
     train: TrainSettings
     mesh: MeshSettings
+    preview: Annotated[int, Field(ge=8, le=4096)]
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(
             self.model_dump(mode="json"), sort_keys=False, default_flow_style=None, allow_unicode=True
         )
 
+    def backend_for(self, wanted: str) -> str:
+        """The kernels know only the hashed model."""
+        if self.model == "hashed":
+            return wanted
+        if wanted not in ("auto", PLAIN_BACKEND):
+            raise FastsurfError(f"The full MLPs of the {self.preset} preset run only on the {PLAIN_BACKEND} backend.")
+        return PLAIN_BACKEND
+
 
 def presets() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.yaml"))
 
 
-def resolve(*layers: Tree) -> RunSettings:
-    """Later layers win, and the preset that they name fills in the rest."""
+def resolve(*layers: Tree, on_gpu: bool | None = None) -> RunSettings:
+    """Later layers win, and the preset that they name fills in the rest. By default it suits this machine."""
     given = merged(*({"minutes": None} | layer if "steps" in layer else layer for layer in layers))
-    chosen = {"method": given.get("method", DEFAULT_METHOD), "preset": given.get("preset", DEFAULT_PRESET)}
     if "scene" not in given:
         raise FastsurfError("No scene was given. Try --scene demo.")
-    on_gpu = choose(str(given.get("backend", "auto")), str(given.get("device", "auto"))).device.type == "cuda"
-    return from_tree(merged(_preset(chosen["preset"], chosen["method"], on_gpu), chosen, given))
+    preset = str(given.get("preset", DEFAULT_PRESET))
+    only_for = _read_preset(preset).get("method")
+    method = str(given.get("method", only_for or DEFAULT_METHOD))
+    if only_for not in (None, method):
+        raise FastsurfError(f"The {preset} preset is for {only_for}, not {method}.")
+    if on_gpu is None:
+        on_gpu = choose(str(given.get("backend", "auto")), str(given.get("device", "auto"))).device.type == "cuda"
+    tree = merged(_preset(preset, method, on_gpu), given, {"method": method, "preset": preset})
+    if tree.get("stop_early") is True and isinstance(tree["scene"], dict) and not tree["scene"].get("holdout"):
+        tree = merged(tree, {"scene": {"holdout": USUAL_HOLDOUT}})
+    settings = from_tree(tree)
+    settings.backend_for(settings.backend)
+    return settings
 
 
 def from_tree(tree: Tree) -> RunSettings:
-    estimator = estimator_type(tree["method"]).settings_type
-    return validated(create_model("RunSettings", __base__=RunSettings, estimator=(estimator, ...)), tree)
+    """The method and the model each decide which settings some parts have."""
+    if str(tree["model"]) not in MODELS:
+        raise FastsurfError(f"Setting 'model' cannot be {tree['model']!r}. It is {' or '.join(MODELS)}.")
+    field, rates = MODELS[tree["model"]]
+    train: Any = create_model("TrainSettings", __base__=TrainSettings, rates=(rates, ...))
+    whole = create_model(
+        "RunSettings",
+        __base__=RunSettings,
+        estimator=(estimator_type(tree["method"]).settings_type, ...),
+        field=(field, ...),
+        train=(train, ...),
+    )
+    return validated(whole, tree)
+
+
+def _read_preset(name: str) -> Tree:
+    if name not in presets():
+        raise FastsurfError(f"Unknown preset '{name}'. Choose from {', '.join(presets())}.")
+    return read_yaml(PRESETS / f"{name}.yaml")
 
 
 def _preset(name: str, method: str, on_gpu: bool) -> Tree:
-    if name not in presets():
-        raise FastsurfError(f"Unknown preset '{name}'. Choose from {', '.join(presets())}.")
-    tree = read_yaml(PRESETS / f"{name}.yaml")
+    tree = _read_preset(name)
     base = _preset(tree.pop("extends"), method, on_gpu) if "extends" in tree else {}
-    for_method = tree.pop("methods", {}).get(str(method), {})
+    for_method = tree.pop("methods", {}).get(method, {})
     for_gpu = tree.pop("on_gpu", {})
     return merged(base, tree, for_method, for_gpu if on_gpu else {})

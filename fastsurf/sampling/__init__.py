@@ -1,1 +1,1 @@
-"""Where along rays the field is worth evaluating."""
+"""Ways of finding where on a ray to look: the occupancy grid, root finding, and stratified and importance sampling."""

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fastsurf.config import PositiveSchedule, Settings, scheduled
-from fastsurf.fields.geometry import GeometryField
+from fastsurf.fields.base import GeometryField
 from fastsurf.ops.records import Band, Rays, Samples
 
 SHORTEST_STEP = 1e-3
@@ -30,8 +30,14 @@ class OccupancyGrid(nn.Module):
         corners = torch.cartesian_prod(axis, axis, axis)
         self._used = (corners.norm(dim=-1) < 1 + 2 * 3**0.5 / settings.cells).nonzero()[:, 0]
         self._corners = corners[self._used]
+        self._due: float | None = None
 
-    def refresh(self, field: GeometryField, empty_above: float) -> None:
+    def expire(self, empty_above: float) -> None:
+        """The next march refreshes the grid, so an estimator that never marches never pays for it."""
+        self._due = empty_above
+
+    @torch.no_grad()
+    def _refresh(self, field: GeometryField, empty_above: float) -> None:
         """Decides every cell afresh, so a stale one cannot lock a hole in."""
         side = self.settings.cells + 1
         levels = self._corners.new_ones(side**3).index_copy_(0, self._used, field.level(self._corners))
@@ -43,8 +49,11 @@ class OccupancyGrid(nn.Module):
     def march(
         self, field: GeometryField, rays: Rays, jitter: Tensor, band: Band, count: int, progress: float
     ) -> Samples:
+        if self._due is not None:
+            self._refresh(field, self._due)
+            self._due = None
         step = max(scheduled(self.settings.step, progress), SHORTEST_STEP)
-        return field.backend.march(field.as_parameters(), self.occupied, rays, jitter, step, band, count)
+        return field.march(self.occupied, rays, jitter, step, band, count)
 
 
 def _over_corners(pick: Callable[[Tensor, Tensor], Tensor], values: Tensor) -> Tensor:

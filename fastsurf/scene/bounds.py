@@ -5,30 +5,64 @@ import numpy as np
 from fastsurf.errors import FastsurfError
 from fastsurf.scene.cameras import Sphere, centres_of, normalised
 from fastsurf.scene.layouts.capture import Capture
+from fastsurf.scene.photos import Album
+from fastsurf.scene.rooms import room_around, wall_points
 
-MASK_MARGIN = 1.1
+MASK_MARGIN, POINT_MARGIN = 1.1, 1.3
+FEWEST_POINTS = 100
 MASK_STRIDE = 4
 EDGE_MIDDLES = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])
 LEAST_CONVERGENCE = 1e-3  # lines of sight within about 2° of each other meet nowhere in particular
 SURE_CONVERGENCE = 0.02  # and within about 8°, sparse points know the depth better
 
 
-def choose_sphere(
+def choose_region(
+    capture: Capture,
+    album: Album,
+    projections: np.ndarray,
+    masks: list[np.ndarray],
+    measured: np.ndarray,
+    given: Sphere | None,
+    room: bool | None,
+) -> tuple[Sphere, bool, str]:
+    """The sphere, whether it is a room, and where it came from. `measured` [N, 3] is from depth maps."""
+    known, origin = given or capture.sphere, "given" if given else "stored"
+    if room or (room is None and not masks and not _share_a_target(projections, album.sizes)):
+        if known and (room or (np.linalg.norm(known.from_user(centres_of(projections)), axis=1) < 1).all()):
+            return known, True, origin
+        walls, agreed = wall_points(album.images, projections) if not known else (measured, False)
+        if room or agreed:
+            walls = next((each for each in (measured, capture.points, walls) if len(each) >= FEWEST_POINTS), walls[:0])
+            if not len(walls):
+                raise FastsurfError("The photographs do not show how large the room is. Give --bounds X Y Z R.")
+            return room_around(projections, walls), True, "fitted to the walls"
+    sphere, origin = (given, origin) if given else _object_sphere(capture, projections, album.sizes, masks)
+    return sphere, False, origin
+
+
+def _share_a_target(projections: np.ndarray, sizes: np.ndarray) -> bool:
+    try:
+        centre = normalised(projections) @ [*fitted_sphere(projections, sizes, [], np.empty((0, 3))).centre, 1]
+    except FastsurfError:
+        return True  # they all look one way, which is no room
+    return bool(((centre[:, :2] > 0) & (centre[:, :2] < sizes * centre[:, 2:])).all(1).mean() >= 0.5)
+
+
+def _object_sphere(
     capture: Capture, projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray]
 ) -> tuple[Sphere, str]:
-    """The sphere, and where it came from. `sizes` [V, 2] are widths and heights."""
     stored, origin = capture.sphere, "fitted to the masks" if masks else "fitted to the views"
     if not stored:
-        return fitted_sphere(projections, sizes, masks, capture.points), origin
+        framed = fitted_sphere(projections, sizes, masks, capture.points)
+        tight = None if masks else _round_points(framed, capture.points, sizes)
+        return (tight, "fitted to the sparse points") if tight else (framed, origin)
     if capture.sphere_encloses:
         return stored, "stored"
     needed = _around(np.array(stored.centre), projections, sizes, masks)
     return (stored, "stored") if stored.radius * (MASK_MARGIN if masks else 1) >= needed.radius else (needed, origin)
 
 
-def fitted_sphere(
-    projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray], points: np.ndarray | None
-) -> Sphere:
+def fitted_sphere(projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray], points: np.ndarray) -> Sphere:
     targets = (sizes - 1) / 2
     for view, mask in enumerate(masks):
         if len(pixels := _object_pixels(mask, MASK_STRIDE)):
@@ -40,6 +74,18 @@ def fitted_sphere(
 def reach_of_masks(projections: np.ndarray, masks: list[np.ndarray], centre: np.ndarray, stride: int) -> list[float]:
     """How far each view's object reaches from a point, across the line of sight."""
     return _reaches(projections, [_object_pixels(mask, stride) for mask in masks], centre)
+
+
+def _round_points(framed: Sphere, points: np.ndarray, sizes: np.ndarray) -> Sphere | None:
+    """A tighter sphere, if the points within the framed one gather in part of it."""
+    points = points[np.linalg.norm(framed.from_user(points), axis=1) < 1]
+    if len(points) < FEWEST_POINTS:
+        return None
+    centre = np.quantile(points, [0.05, 0.95], axis=0).mean(0)
+    reach = POINT_MARGIN * np.quantile(np.linalg.norm(points - centre, axis=1), 0.9)
+    # Plain parts have no points, so it still holds whatever fits the photographs' shorter side.
+    shorter = framed.radius * np.median(sizes.min(1) / sizes.max(1))
+    return Sphere.around(centre, float(shorter)) if reach < shorter else None
 
 
 def _around(centre: np.ndarray, projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray]) -> Sphere:
@@ -64,11 +110,11 @@ def _directions(projection: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return directions / np.linalg.norm(directions, axis=-1, keepdims=True)
 
 
-def _centre(origins: np.ndarray, sights: np.ndarray, points: np.ndarray | None) -> np.ndarray:
+def _centre(origins: np.ndarray, sights: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Where the lines of sight meet, with misplaced cameras counting for little."""
     across = np.eye(3) - sights[:, :, None] * sights[:, None]
     convergence = np.linalg.eigvalsh(across.mean(0))[0]
-    if convergence < SURE_CONVERGENCE and points is not None and len(points):
+    if convergence < SURE_CONVERGENCE and len(points):
         return np.median(points, axis=0)
     if convergence < LEAST_CONVERGENCE:
         raise FastsurfError("The cameras all look the same way, so they mark no object. Give --bounds X Y Z R.")

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from fastsurf.errors import FastsurfError
 
+TOP_BY_ORIENTATION = {3: (0, 1, 0), 4: (0, 1, 0), 5: (-1, 0, 0), 6: (-1, 0, 0), 7: (1, 0, 0), 8: (1, 0, 0)}
+LEVEL_TOLERANCE = 0.01  # where the horizontals spread less than this, the photographs' own up decides
+
 
 @dataclass(frozen=True)
 class Sphere:
@@ -25,8 +28,24 @@ class Sphere:
     def to_user(self, points: np.ndarray) -> np.ndarray:
         return points * self.radius + self.centre
 
+    def from_user(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.centre) / self.radius
+
+    def matrix(self) -> np.ndarray:
+        """`to_user`, as [4, 4]."""
+        return np.r_[np.c_[np.eye(3) * self.radius, self.centre], [[0, 0, 0, 1]]]
+
     def __str__(self) -> str:
         return f"radius {self.radius:.4g} at ({', '.join(f'{x:.4g}' for x in self.centre)})"
+
+
+UNIT_SPHERE = Sphere((0.0, 0.0, 0.0), 1.0)
+
+
+def resizing(old: tuple[int, int], new: tuple[int, int]) -> np.ndarray:
+    """[3, 3], from the pixels of a picture of one width and height to those of its resized copy."""
+    x, y = np.divide(new, old)
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
 
 
 def normalised(projections: np.ndarray) -> np.ndarray:
@@ -47,10 +66,31 @@ def centres_of(projections: np.ndarray) -> np.ndarray:
     return -np.linalg.solve(projections[:, :, :3], projections[:, :, 3:])[..., 0]
 
 
+def rotations_of(projections: np.ndarray) -> np.ndarray:
+    """[V, 3, 3], whose rows are each camera's right, down and forward."""
+    _, second, forward = normalised(projections)[:, :, :3].transpose(1, 0, 2)
+    right = np.cross(second, forward)
+    right /= np.linalg.norm(right, axis=-1, keepdims=True)
+    return np.stack([right, np.cross(forward, right), forward], 1)
+
+
+def upward(projections: np.ndarray, orientations: np.ndarray) -> tuple[float, float, float]:
+    """People tilt a camera freely but keep it level, so up is square to the horizontals of the photographs.
+
+    `orientations` [V] are the EXIF tags that are still to be applied to them.
+    """
+    rotations = rotations_of(projections)
+    tops = np.array([TOP_BY_ORIENTATION.get(int(tag), (0, -1, 0)) for tag in orientations])
+    ups = np.einsum("vi,vij->vj", tops, rotations)
+    across = np.cross(rotations[:, 2], ups)
+    mean = ups.mean(0) if np.linalg.norm(ups.mean(0)) > 1e-6 else ups[0]
+    x, y, z = np.linalg.solve(across.T @ across / len(across) + LEVEL_TOLERANCE * np.eye(3), mean)
+    length = float(np.linalg.norm([x, y, z]))
+    return float(x) / length, float(y) / length, float(z) / length
+
+
 def packed_cameras(projections: np.ndarray, sphere: Sphere) -> Tensor:
     """Projections [V, 3, 4] from the user's frame to pixels, as the [V, 24] that the operations take."""
-    to_user = np.diag([sphere.radius] * 3 + [1.0])
-    to_user[:3, 3] = sphere.centre
-    inside = normalised(projections @ to_user)
+    inside = normalised(projections @ sphere.matrix())
     parts = inside, np.linalg.inv(inside[:, :, :3]), centres_of(inside)
     return torch.from_numpy(np.concatenate([part.reshape(len(inside), -1) for part in parts], 1)).float()

@@ -10,8 +10,15 @@ from fastsurf.scene.layouts.capture import FEWEST_VIEWS
 CUT_BEYOND = 1.03  # radii; masks are seldom exact
 
 
-def check_cameras(projections: np.ndarray, sizes: np.ndarray, sphere: Sphere, source: str, given: bool) -> list[str]:
+def check_cameras(
+    projections: np.ndarray, sizes: np.ndarray, sphere: Sphere, source: str, given: bool, room: bool
+) -> list[str]:
     """Raises what would spoil a run, and returns what might. `source` names the cameras' file."""
+    if room:
+        inside = np.linalg.norm(sphere.from_user(centres_of(projections)), axis=1) < 1
+        if inside.mean() < 0.5:
+            raise FastsurfError(f"A room's sphere must hold its cameras, and that of {sphere} holds {inside.sum()}.")
+        return []
     projections = normalised(projections)
     centre = projections @ [*sphere.centre, 1]  # [V, 3]: column and row times depth, and depth
     depth, spread = centre[:, 2:], sphere.radius * np.linalg.norm(projections[:, :2, :3], axis=-1)
@@ -19,7 +26,7 @@ def check_cameras(projections: np.ndarray, sizes: np.ndarray, sphere: Sphere, so
         raise FastsurfError(
             f"The cameras in {source} face away from the object. If they came from OpenGL or Blender, or were "
             "converted from there twice, negate the y and z columns of each camera-to-world matrix. "
-            "A room, seen from inside, is not supported."
+            "If this is a room, seen from inside, give --room."
         )
     in_frame = (centre[:, :2] > -spread) & (centre[:, :2] < sizes * depth + spread)
     seen = (depth[:, 0] > -sphere.radius) & in_frame.all(1)
@@ -32,7 +39,7 @@ def check_cameras(projections: np.ndarray, sizes: np.ndarray, sphere: Sphere, so
     if not given and ((centre[:, :2] > 0) & (centre[:, :2] < sizes * depth)).all(1).mean() < 0.5:
         warnings.append(
             f"The views share no target, so the poses in {source} may be inverted: "
-            "camera-to-world where world-to-camera is expected, or the reverse."
+            "camera-to-world where world-to-camera is expected, or the reverse. If this is a room, give --room."
         )
     if (inside := np.linalg.norm(centres_of(projections) - sphere.centre, axis=1) < sphere.radius).any():
         warnings.append(f"{inside.sum()} of the cameras are inside the sphere. Give a tighter one with --bounds.")
@@ -51,7 +58,7 @@ def check_object_fits(projections: np.ndarray, masks: list[np.ndarray], sphere: 
 
 def _suggestion(projections: np.ndarray, sizes: np.ndarray) -> str:
     try:
-        sphere = fitted_sphere(projections, sizes, [], None)
+        sphere = fitted_sphere(projections, sizes, [], np.empty((0, 3)))
     except FastsurfError:
         return "give the object's centre and radius with --bounds X Y Z R"
     numbers = (np.format_float_positional(x, 4, fractional=False, trim="-") for x in (*sphere.centre, sphere.radius))

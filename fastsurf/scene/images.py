@@ -4,11 +4,12 @@ from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
-from fastsurf.errors import FastsurfError
+from fastsurf.errors import FastsurfError, need
 
-SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
+HEIC_SUFFIXES = {".heic", ".heif"}
+SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", *HEIC_SUFFIXES}
 LARGEST_SIDE = 16_384
 LARGEST_LABEL = 32  # a mask whose values stay below this holds labels, where any but zero is the object
 
@@ -21,19 +22,33 @@ def image_files(folder: Path) -> list[Path]:
 
 def image_size(path: Path) -> tuple[int, int]:
     """Width and height, from the header alone."""
+    if path.suffix.lower() in HEIC_SUFFIXES:  # imageio finds the plug-in by itself
+        need("capture", f"Reading {path}", "pillow_heif")
     try:
         height, width = iio.improps(path, plugin="pillow", index=0).shape[:2]
-    except OSError as error:
+    except (OSError, Image.DecompressionBombError) as error:
         raise FastsurfError(f"{path} cannot be read as an image: {error}") from error
     if not 2 <= min(width, height) <= max(width, height) <= LARGEST_SIDE:
         raise FastsurfError(f"{path} is {width}×{height}. Each side must be from 2 to {LARGEST_SIDE} pixels.")
     return width, height
 
 
-def upright_size(path: Path) -> tuple[int, int]:
-    """Once turned by its EXIF orientation."""
+def orientation(path: Path) -> int:
+    """The EXIF tag: 1 is upright, and those above 4 swap width and height."""
     with Image.open(path) as image:
-        return (image.height, image.width) if image.getexif().get(ExifTags.Base.Orientation, 1) > 4 else image.size
+        tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)  # PNG's own method would decode every pixel
+    return tag if isinstance(tag, int) else 1
+
+
+def upright(image: Image.Image, tag: int) -> Image.Image:
+    image.getexif()[ExifTags.Base.Orientation] = tag
+    return ImageOps.exif_transpose(image)
+
+
+def same_shape(first: tuple[int, int], second: tuple[int, int]) -> bool:
+    """Whether one is the other resized, with each side rounded either way."""
+    (width, height), (long_width, long_height) = sorted([first, second])
+    return abs(width * long_height - height * long_width) < long_width + long_height
 
 
 def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -49,9 +64,8 @@ def read_rgba(path: Path, upright: bool = False) -> np.ndarray:
     try:
         if iio.improps(path, plugin="pillow", index=0).dtype.itemsize == 1:
             return iio.imread(path, plugin="pillow", index=0, mode="RGBA", rotate=upright, writeable_output=False)
-        deep = iio.imread(
-            path, plugin="pillow", index=0, rotate=upright
-        )  # 16-bit grey, which Pillow's conversion would clip
+        # 16-bit grey, which Pillow's conversion would clip
+        deep = iio.imread(path, plugin="pillow", index=0, rotate=upright)
     except OSError as error:
         raise FastsurfError(f"{path} cannot be read as an image: {error}") from error
     grey = np.ceil(deep / 257).astype(np.uint8)

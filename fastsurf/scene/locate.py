@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from fastsurf.errors import FastsurfError
+from fastsurf.scene.posing.video import VIDEO_SUFFIXES
 
 DTU_DOWNLOAD = (
     "DTU with masks and cameras is linked from https://github.com/Totoro97/NeuS and https://github.com/lioryariv/idr; "
@@ -15,8 +16,6 @@ def locate_scene(name: str) -> Path:
     if not name.strip():
         raise FastsurfError("The scene's name is empty.")
     typed = Path(name).expanduser()
-    if typed.is_file():
-        raise FastsurfError(f"{typed} is a file. A scene is the folder that holds the photographs and cameras.")
     spellings = [typed]
     if len(typed.parts) == 2 and not typed.is_absolute():
         dataset, scan = typed.parts
@@ -24,8 +23,10 @@ def locate_scene(name: str) -> Path:
     roots = [Path(root).expanduser() for root in (os.environ.get("FASTSURF_DATA"), "data") if root]
     places = dict.fromkeys(path.absolute() for path in [typed, *(root / path for root in roots for path in spellings)])
     for place in places:
-        if place.is_dir():
+        if place.is_dir() or (place.is_file() and place.suffix.lower() in VIDEO_SUFFIXES):
             return place
+        if place.is_file():
+            raise FastsurfError(f"{place} is a file. A scene is a video, or the folder that holds the photographs.")
     searched = "".join(f"\n  {place}" for place in places)
     raise FastsurfError(
         f"Scene '{name}' was not found. Searched:{searched}\n"

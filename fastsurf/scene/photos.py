@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 
 from fastsurf.errors import FastsurfError
-from fastsurf.scene.images import image_size, read_mask, read_rgba, resized, upright_size
+from fastsurf.scene.cameras import resizing
+from fastsurf.scene.images import image_size, orientation, read_mask, read_rgba, resized, same_shape, upright
 from fastsurf.scene.layouts.capture import View
 from fastsurf.scene.lenses import undistorted, widest_pinhole
 
@@ -22,6 +24,7 @@ class Album:
 
     def __init__(self, sizes: np.ndarray, shrunk: bool = False) -> None:
         self.sizes, self.shrunk = sizes, shrunk  # [V, 2] width and height
+        self.orientations = np.ones(len(sizes), int)  # the EXIF tags that have not been applied
         areas = sizes.prod(1)
         self.frames = np.c_[areas.cumsum() - areas, sizes].astype(np.int64)
         self.pixels = np.empty((areas.sum(), 4), np.uint8)
@@ -42,12 +45,14 @@ def read_album(views: list[View], with_masks: bool) -> tuple[Album, np.ndarray]:
     stored = np.array([file.size for file in files])
     sizes = working_sizes(stored)
     album = Album(sizes, shrunk=bool((sizes != stored).any()))
+    album.orientations[:] = [
+        1 if file.turned else orientation(view.image) for view, file in zip(views, files, strict=True)
+    ]
 
     def fill(view: View, file: _File, image: np.ndarray) -> np.ndarray:
         height, width, _ = image.shape
         image[:] = resized(_read(view, file, with_masks), width, height)
-        x, y = np.divide((width, height), view.size or file.size)
-        to_new_pixels = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+        to_new_pixels = resizing(view.size or file.size, (width, height))
         if view.lens and view.lens.distorts:
             lens = view.lens.resized(to_new_pixels)
             if (pinhole := widest_pinhole(lens, width, height)) is None:
@@ -69,27 +74,24 @@ def working_sizes(sizes: np.ndarray) -> np.ndarray:
 
 def _measured(view: View) -> _File:
     size = image_size(view.image)
-    if view.size is None or _same_shape(size, view.size):
+    if view.size is None or same_shape(size, view.size):
         return _File(size, turned=False)
-    if _same_shape(upright := upright_size(view.image), view.size):
-        return _File(upright, turned=True)
+    if orientation(view.image) > 4 and same_shape(size[::-1], view.size):
+        return _File(size[::-1], turned=True)
     raise FastsurfError(
         "{} is {}×{}, but its camera is for {}×{}. ".format(view.image, *size, *view.size)
         + "A resized photograph is fine, but a cropped or turned one needs a new camera."
     )
 
 
-def _same_shape(first: tuple[int, int], second: tuple[int, int]) -> bool:
-    """Whether one is the other resized, with each side rounded either way."""
-    (width, height), (long_width, long_height) = sorted([first, second])
-    return abs(width * long_height - height * long_width) < long_width + long_height
-
-
 def _read(view: View, file: _File, with_masks: bool) -> np.ndarray:
     image = read_rgba(view.image, file.turned).copy()
     if with_masks and view.mask:
         mask = read_mask(view.mask) != view.mask_is_inverted
-        if not _same_shape(mask.shape[::-1], file.size):
+        if not same_shape(mask.shape[::-1], file.size) and (tag := orientation(view.image)) > 4:
+            # It was drawn on the photograph as shown, and the camera describes that as stored, or the reverse.
+            mask = np.array(upright(Image.fromarray(mask), tag if file.turned else {6: 8, 8: 6}.get(tag, tag)))
+        if not same_shape(mask.shape[::-1], file.size):
             raise FastsurfError(
                 "{} is {}×{}, but {} is {}×{}.".format(view.mask, *mask.shape[::-1], view.image.name, *file.size)
             )

@@ -44,8 +44,18 @@ class PixelSampler(nn.Module):
         random = torch.rand(count, 3, generator=generator, device=self.backend.device)
         shares = (torch.arange(count, device=random.device, dtype=self._even.dtype) + random[:, 2]) / count
         tiles = torch.searchsorted(self.cumulative[:-1], shares, right=True)
+        return self._within(tiles, random[:, :2])
+
+    def draw_from_one_view(self, count: int, generator: torch.Generator) -> Batch:
+        """Evenly over one photograph, as the papers do."""
+        device = self.backend.device
+        view = torch.randint(len(self.photos.frames), (1,), generator=generator, device=device)
+        tiles = view * TILES + torch.randint(TILES, (count,), generator=generator, device=device)
+        return self._within(tiles, torch.rand(count, 2, generator=generator, device=device))
+
+    def _within(self, tiles: Tensor, random: Tensor) -> Batch:
         views, boxes = self._views.index_select(0, tiles), self._boxes.index_select(0, tiles)
-        positions = torch.addcmul(boxes[:, :2], boxes[:, 2:], random[:, :2]).floor()
+        positions = torch.addcmul(boxes[:, :2], boxes[:, 2:], random).floor()
         pixels = self.backend.pixels(self.photos, views, positions)
         rays = self.backend.rays(self.photos.cameras, views, positions)
         return Batch(tiles, views, positions, rays, pixels[:, :3], pixels[:, 3])

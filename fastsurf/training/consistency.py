@@ -17,6 +17,7 @@ LEAST_CORRELATION = 0.2
 NOISE = 1.0  # grey levels
 LEAST_COSINE = 0.2  # more oblique views of a plane distort a patch too much
 SAME_VIEW_COSINE = 0.9994  # views within 2° of each other say nothing of depth
+ROOM_DEPTH, ROOM_BASELINE = 0.7, 0.02  # in a room: the usual distance to a wall, and the least useful baseline
 FINEST_PIXEL = 0.002  # in radii; a patch of smaller pixels spreads out, or it would hold too little texture
 
 
@@ -27,18 +28,28 @@ class PatchSettings(Settings):
     neighbours: Annotated[int, Field(ge=1, le=64)]  # drawn from this many nearest
 
 
+def nearest_views(cameras: Tensor, count: int, room: bool) -> Tensor:
+    """[V, count]: for each view, those that see most nearly the same surface."""
+    projections, _, centres = camera_parts(cameras)
+    bearings = normalize(centres + ROOM_DEPTH * projections[:, 2, :3] * room, dim=-1)
+    closeness = bearings @ bearings.T
+    same = torch.cdist(centres, centres) < ROOM_BASELINE if room else closeness > SAME_VIEW_COSINE
+    return closeness.masked_fill(same, -2).topk(min(count, len(cameras) - 1)).indices
+
+
+def pixel_footprint(cameras: Tensor) -> Tensor:
+    """How much of the scene a pixel usually covers, in radii."""
+    _, to_direction, centres = camera_parts(cameras)
+    return (to_direction[..., 0].norm(dim=-1) * centres.norm(dim=-1).clamp(min=1)).median()
+
+
 class PatchConsistency:
-    def __init__(self, settings: PatchSettings, photos: Photos, backend: Backend) -> None:
+    def __init__(self, settings: PatchSettings, photos: Photos, room: bool, backend: Backend) -> None:
         self.settings, self.photos, self.backend = settings, photos, backend
-        _, to_direction, centres = camera_parts(photos.cameras)
-        bearings = normalize(centres, dim=-1)
-        closeness = bearings @ bearings.T
-        closeness[closeness > SAME_VIEW_COSINE] = -2
-        self._neighbours = closeness.topk(min(settings.neighbours, len(bearings) - 1)).indices
+        self._neighbours = nearest_views(photos.cameras, settings.neighbours, room)
         steps = torch.arange(6, device=backend.device) - 2.5
         square = torch.cartesian_prod(steps, steps).flip(1)
-        pixel = (to_direction[..., 0].norm(dim=-1) * centres.norm(dim=-1).clamp(min=1)).median()
-        spread = (FINEST_PIXEL / pixel).clamp(min=1)
+        spread = (FINEST_PIXEL / pixel_footprint(photos.cameras)).clamp(min=1)
         self._offsets = square[square.abs().sum(1) < 5].T.contiguous() * spread  # 6×6 without its corners
 
     def loss(self, batch: Batch, surface: Surface, progress: float, generator: torch.Generator) -> Tensor:

@@ -3,26 +3,64 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from fastsurf.ops.records import Photos
 from fastsurf.training.trainer import Trainer
+from fastsurf.training.validation import has_stalled, held_out_psnr
+
+SMOOTHED_STEPS = 50
+RECORDS, RECORDS_A_CHECK = 200, 10  # over a run; held-out views are checked at every tenth
+HURRY = 10  # a run that stops early goes through what is left of its schedules this many times as fast
 
 
 @dataclass(frozen=True)
-class Position:
+class Record:
     step: int = 0  # steps done
     seconds: float = 0.0
     progress: float = 0.0  # the fraction of the run that is done
-    loss: float = 0.0  # smoothed over recent steps
+    losses: dict[str, float] = field(default_factory=dict)  # the weighted terms, smoothed over recent steps
+    psnr: float | None = None  # of the held-out views, if they were checked at this step
+
+    @property
+    def loss(self) -> float:
+        return sum(self.losses.values())
 
 
-def train_steps(trainer: Trainer, start: Position, steps: int, minutes: float | None) -> Iterator[Position]:
-    """Yields after each step."""
-    position, began = start, time.monotonic() - start.seconds
-    while position.progress < 1:
-        loss = trainer.step(position.step, position.progress)
-        step, seconds = position.step + 1, time.monotonic() - began
-        progress = min(1.0, seconds / (60 * minutes) if minutes else step / steps)
-        smoothed = position.loss + (loss - position.loss) / min(step, 50) if math.isfinite(loss) else position.loss
-        position = Position(step, seconds, progress, smoothed)
-        yield position
+@dataclass(frozen=True)
+class Position(Record):
+    history: tuple[Record, ...] = ()
+    hurried_from: float | None = None  # the progress at which held-out views stopped improving
+
+
+def train_steps(
+    trainer: Trainer, start: Position, steps: int, minutes: float | None, held_out: Photos, stop_early: bool
+) -> Iterator[Position]:
+    """Yields after each step. The clock stands still meanwhile, so that watching costs the run none of its budget."""
+    now = start
+    while now.progress < 1:
+        began, before = time.monotonic() - now.seconds, now
+        losses = _smoothed(now.losses, trainer.step(now.step, now.progress), min(now.step + 1, SMOOTHED_STEPS))
+        step, seconds = now.step + 1, time.monotonic() - began
+        progress = seconds / (60 * minutes) if minutes else step / steps
+        if now.hurried_from is not None:
+            progress += (HURRY - 1) * (progress - now.hurried_from)
+        now = replace(now, step=step, seconds=seconds, progress=min(progress, 1.0), losses=losses, psnr=None)
+        if _passes(before, now, RECORDS):
+            checked = len(held_out.frames) and _passes(before, now, RECORDS // RECORDS_A_CHECK)
+            psnr = held_out_psnr(trainer.model, held_out) if checked else None
+            now = replace(now, psnr=psnr, history=(*now.history, Record(step, seconds, now.progress, losses, psnr)))
+            scores = [record.psnr for record in now.history if record.psnr is not None]
+            if stop_early and now.hurried_from is None and has_stalled(scores):
+                now = replace(now, hurried_from=now.progress)
+        yield now
+
+
+def _passes(before: Position, now: Position, parts: int) -> bool:
+    return int(now.progress * parts + 1e-9) > int(before.progress * parts + 1e-9)
+
+
+def _smoothed(before: dict[str, float], latest: dict[str, float], steps: int) -> dict[str, float]:
+    if not math.isfinite(sum(latest.values())):
+        return before
+    return {name: before.get(name, value) + (value - before.get(name, value)) / steps for name, value in latest.items()}

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from fastsurf.render.model import Rendering
+from fastsurf.estimators import Trace
+from fastsurf.render.blending import Blend
 from fastsurf.training.batches import Batch
 
 CLIPPED_ABOVE = 0.98
@@ -24,21 +25,23 @@ def blindness(batch: Batch) -> Tensor:
     return (batch.colour >= CLIPPED_ABOVE).float().mean(-1).square()
 
 
-def mask_errors(rendering: Rendering, batch: Batch) -> Tensor:
-    """Cross-entropy [R] between opacity and mask. An added floor keeps the gradient that a clamp would lose."""
-    opacity = torch.where(rendering.opaque, 1, 1 - rendering.transmittance)
-    agreement = torch.lerp(rendering.transmittance, opacity, batch.mask)
+def mask_errors(blend: Blend, batch: Batch, clip: float | None) -> Tensor:
+    """Cross-entropy [R] between opacity and mask. With no `clip`, an added floor keeps the gradient that it loses."""
+    opacity = torch.where(blend.opaque, 1, 1 - blend.transmittance)
+    agreement = torch.lerp(blend.transmittance, opacity, batch.mask)
+    if clip:
+        return -agreement.clamp(clip, 1 - clip).log()
     return -(agreement * (1 - LEAST_PROBABILITY) + LEAST_PROBABILITY).log()
 
 
-def near_misses(rendering: Rendering, batch: Batch, empty_above: float) -> Tensor:
+def near_misses(trace: Trace, empty_above: float) -> Tensor:
     """How closely each ray [R] brushes past matter on its way to a surface.
 
     A price on this wears every outline down until the photographs push back, so floaters go. It leaves out the
     approach to the surface itself, where it would dent plain regions.
     """
-    level, gradient, _ = rendering.geometry
+    level, gradient, _ = trace.geometry
     with torch.no_grad():
-        leaving = (gradient * batch.rays.directions[:, None]).sum(-1) > 0
-        counted = leaving & (rendering.samples.t < rendering.samples.depth[:, None])
+        leaving = (gradient * trace.rays.directions[:, None]).sum(-1) > 0
+        counted = leaving & (trace.samples.t < trace.samples.depth[:, None])
     return (torch.sigmoid(level * (-4 / empty_above)) * counted).sum(1)

@@ -1,7 +1,7 @@
 import torch
 from torch.nn.functional import normalize
 
-from fastsurf.fields.geometry import GeometryField
+from fastsurf.fields.hashed import HashField
 from fastsurf.ops import using_backend
 from fastsurf.ops.records import Band, Rays
 from fastsurf.runs.settings import resolve
@@ -13,7 +13,7 @@ def test_the_grid_skips_most_of_space_and_changes_no_hit():
     origins = normalize(torch.randn(2000, 3), dim=-1) * 3
     rays = Rays.through_sphere(origins, normalize(torch.randn(2000, 3) * 0.3 - origins, dim=-1))
     with using_backend("cpu") as backend:
-        field = GeometryField(settings.field, backend, torch.Generator().manual_seed(0))
+        field = HashField(settings.field, False, backend, torch.Generator().manual_seed(0))
         field.table.data[: field.levels[1].end_row].normal_(std=0.05)
         grid, arguments = (
             OccupancyGrid(settings.march, backend.device),
@@ -21,7 +21,7 @@ def test_the_grid_skips_most_of_space_and_changes_no_hit():
         )
         everywhere = grid.march(field, *arguments)
         grid.occupied[:] = False  # a stale grid must recover
-        grid.refresh(field, empty_above=0.02)
+        grid.expire(empty_above=0.02)
         skipping = grid.march(field, *arguments)
     assert grid.occupied.float().mean() < 0.15
     assert torch.equal(skipping.hit, everywhere.hit) and 0.2 < skipping.hit.float().mean() < 0.9

@@ -73,7 +73,7 @@ class CpuBackend(Backend):
         samples = Samples(torch.empty(size, count), torch.empty(size), torch.empty(size, dtype=torch.bool))
         grid = checked(occupied, cells, cells, cells, dtype=torch.bool), cells
         walk = checked(jitter, size), size, float(step), float(band.inner), float(band.outer)
-        self.kernels("march", field, *grid, *checked_rays(rays, size), *walk, count, *samples)
+        self.kernels("march", field, *grid, *checked_rays(rays, size), *walk, count, *samples[:3])
         return samples
 
     def composite(self, alpha: Tensor, colours: Tensor) -> tuple[Tensor, Tensor]:

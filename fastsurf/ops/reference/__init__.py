@@ -10,6 +10,7 @@ from torch import Tensor
 from fastsurf.ops.parameters import FieldParameters, GridLevel
 from fastsurf.ops.records import Band, Geometry, Patches, Photos, Rays, Samples
 from fastsurf.ops.reference import blending, encoding, march, networks, photographs
+from fastsurf.ops.reference.march import Level
 
 ADAM_BETAS = (0.9, 0.99)
 ADAM_EPSILON = 1e-15
@@ -92,8 +93,14 @@ class Backend:
         Spreads `count` samples evenly over the stretches where the level is in the band, or over the whole ray
         if there are none. `jitter` [R], from 0 to 1, shifts both steps and samples.
         """
+        return self.march_through(partial(self.level, field), occupied, rays, jitter, step, band, count)
+
+    def march_through(
+        self, level: Level, occupied: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int
+    ) -> Samples:
+        """`march`, for any function from points [N, 3] to levels [N]."""
         wanted = self.candidates(occupied, rays, march.step_distances(rays, jitter, step), step)
-        return march.march(partial(self.level, field), wanted, rays, jitter, step, band, count)
+        return march.march(level, wanted, rays, jitter, step, band, count)
 
     def candidates(self, occupied: Tensor, rays: Rays, t: Tensor, step: float) -> Tensor:
         """Which of the distances [R, steps], `step` apart, are inside the sphere and in an occupied cell."""

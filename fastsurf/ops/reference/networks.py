@@ -16,7 +16,8 @@ def level_and_features(encode: Encode, field: FieldParameters, points: Tensor) -
     hidden, bias, to_level, to_features = layers(field.weights, field_shapes(len(field.levels)))
     encoded = encode(field, points.reshape(-1, 3))
     activations = linear(encoded, hidden[:, : encoded.shape[1]], bias).relu().unflatten(0, points.shape[:-1])
-    return points.norm(dim=-1) - field.start_radius + activations @ to_level, linear(activations, to_features)
+    start = points.norm(dim=-1) * (-1 if field.start_radius < 0 else 1) - field.start_radius
+    return start + activations @ to_level, linear(activations, to_features)
 
 
 def geometry(encode: Encode, field: FieldParameters, points: Tensor) -> Geometry:

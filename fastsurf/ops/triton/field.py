@@ -51,7 +51,7 @@ def level_at(
 ) -> tl.tensor:
     encoded, _, _, _ = encode(table, levels, active, x, y, z, live, BLOCK, LEVELS)
     learned = tl.sum(_activate(encoded, weights, COLUMNS, LEVELS) * _to_level(weights, COLUMNS), 1)
-    return tl.sqrt(x * x + y * y + z * z) - start_radius + learned
+    return tl.where(start_radius < 0, -1.0, 1.0) * tl.sqrt(x * x + y * y + z * z) - start_radius + learned
 
 
 @kernel("active")
@@ -106,15 +106,15 @@ def field_forward(
     tl.store(tape + 4 * at + column + 12 * LEVELS, slope_z, live[:, None])
 
     activations, to_level = _activate(encoded, weights, COLUMNS, LEVELS), _to_level(weights, COLUMNS)
-    radius = tl.sqrt(x * x + y * y + z * z)
-    tl.store(out_levels + point, radius - start_radius + tl.sum(activations * to_level, 1), live)
+    radius, sign = tl.sqrt(x * x + y * y + z * z), tl.where(start_radius < 0, -1.0, 1.0)
+    tl.store(out_levels + point, sign * radius - start_radius + tl.sum(activations * to_level, 1), live)
     to_features = tl.load(weights + 64 * (COLUMNS + 2) + cells(16, 64))
     passed_on = dot(activations, tl.trans(to_features))
     tl.store(features + 16 * point[:, None] + tl.arange(0, 16)[None, :], passed_on, live[:, None])
 
     pull = dot(tl.where(activations > 0, to_level, 0.0), _hidden_layer(weights, COLUMNS, LEVELS))
     tl.store(level_by_encoded + at + column, pull, live[:, None])
-    outward = 1 / tl.maximum(radius, 1e-12)
+    outward = sign / tl.maximum(radius, 1e-12)
     by_x, by_y, by_z = tl.sum(pull * slope_x, 1), tl.sum(pull * slope_y, 1), tl.sum(pull * slope_z, 1)
     store3(gradients, point, live, by_x + x * outward, by_y + y * outward, by_z + z * outward)
 

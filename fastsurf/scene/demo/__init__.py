@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastsurf.scene.cameras import Sphere
-from fastsurf.scene.demo.solids import Ball, Rod, Solid
+from fastsurf.scene.demo.solids import Ball, Box, Rod, Solid
 from fastsurf.scene.demo.studio import Subject, photograph
 from fastsurf.scene.photos import Album
 
@@ -33,11 +33,17 @@ _RODS = Solid(
         Rod((0, -70, 45), (0, 70, 35), 1.5),
     )
 )
+_ROOM = Solid(
+    parts=(Ball((0, 0, 0), 1000),),
+    hollows=(Box((0, 0, 0), (58, 46, 32)),),
+    inserts=(Box((-44, -32, -20), (14, 14, 12)), Ball((40, 26, -20), 12), Rod((38, -32, -32), (38, -32, 32), 4)),
+)
 NAMES = {
     "demo": Subject(_FIGURE),
     "demo/hollows": Subject(_HOLLOWS),
     "demo/rods": Subject(_RODS),
     "demo/glossy": Subject(_FIGURE, pattern=0.05, gloss=0.6),
+    "demo/room": Subject(_ROOM, from_inside=True),
 }
 
 

@@ -1,4 +1,4 @@
-"""Solids made of balls and rods, with exact levels and exact ray intersections."""
+"""Solids made of balls, rods and boxes, with exact levels and exact ray intersections."""
 
 from dataclasses import dataclass
 
@@ -45,7 +45,28 @@ class Rod:
         enters, leaves = _round_span(origin - middle - height * axis, directions - climb[:, None] * axis, self.radius)
         level_with_middle, half_span = -height / climb, half_length / climb.abs()
         enters, leaves = enters.maximum(level_with_middle - half_span), leaves.minimum(level_with_middle + half_span)
-        return enters.where(enters < leaves, torch.nan), leaves.where(enters < leaves, torch.nan)
+        return _if_crossed(enters, leaves)
+
+
+@dataclass(frozen=True)
+class Box:
+    centre: Point
+    half_sides: Point
+
+    def level(self, points: Tensor) -> Tensor:
+        return ((points - torch.tensor(self.centre)).abs() - torch.tensor(self.half_sides)).amax(-1)
+
+    def span(self, origin: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+        middle, half_span = (
+            (torch.tensor(self.centre) - origin) / directions,
+            torch.tensor(self.half_sides) / directions.abs(),
+        )
+        enters, leaves = (middle - half_span).amax(-1), (middle + half_span).amin(-1)
+        return _if_crossed(enters, leaves)
+
+
+def _if_crossed(enters: Tensor, leaves: Tensor) -> tuple[Tensor, Tensor]:
+    return enters.where(enters < leaves, torch.nan), leaves.where(enters < leaves, torch.nan)
 
 
 def _round_span(offset: Tensor, directions: Tensor, radius: float) -> tuple[Tensor, Tensor]:
@@ -57,14 +78,16 @@ def _round_span(offset: Tensor, directions: Tensor, radius: float) -> tuple[Tens
 
 @dataclass(frozen=True)
 class Solid:
-    """The union of `parts`, less the union of `hollows`."""
+    """The union of `parts`, less the union of `hollows`, with `inserts` put back."""
 
-    parts: tuple[Ball | Rod, ...]
-    hollows: tuple[Ball | Rod, ...] = ()
+    parts: tuple[Ball | Rod | Box, ...]
+    hollows: tuple[Ball | Rod | Box, ...] = ()
+    inserts: tuple[Ball | Rod | Box, ...] = ()
 
     def level(self, points: Tensor) -> Tensor:
         outside = torch.stack([part.level(points) for part in self.parts]).amin(0)
-        return torch.stack([outside, *(-hollow.level(points) for hollow in self.hollows)]).amax(0)
+        hollowed = torch.stack([outside, *(-hollow.level(points) for hollow in self.hollows)]).amax(0)
+        return torch.stack([hollowed, *(insert.level(points) for insert in self.inserts)]).amin(0)
 
     def depth(self, origin: Tensor, directions: Tensor) -> Tensor:
         """The distance [R] to the first surface, or infinity."""
@@ -79,4 +102,6 @@ class Solid:
 
         crossings = [t.where(~within(hollows, t), torch.inf) for t, _ in parts]
         crossings += [t.where(within(parts, t) & ~within(hollows, t), torch.inf) for _, t in hollows]
-        return torch.stack(crossings).nan_to_num(torch.inf, torch.inf).amin(0)
+        crossings += [insert.span(origin, directions)[0] for insert in self.inserts]
+        distances = torch.stack(crossings)
+        return distances.where(distances > 0, torch.inf).amin(0)

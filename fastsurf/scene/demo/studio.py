@@ -15,6 +15,7 @@ VIEWS, WIDTH, HEIGHT = 48, 320, 320
 DISTANCE, FOCAL_LENGTH = 400.0, 640.0  # mm and pixels
 LIGHTS = normalize(torch.tensor([[0.6, -0.5, 0.7], [-0.7, 0.4, 0.3], [0.1, 0.6, -0.8]]), dim=-1)
 WAVES = 32
+INSIDE_DISTANCE, INSIDE_FOCAL_LENGTH = 14.0, 200.0
 
 
 @dataclass(frozen=True)
@@ -22,32 +23,40 @@ class Subject:
     solid: Solid
     pattern: float = 1.0  # contrast of its paint
     gloss: float = 0.1
+    from_inside: bool = False
 
 
 def photograph(subject: Subject) -> tuple[Album, np.ndarray]:
     """The photographs with their masks, and their projections [V, 3, 4]."""
     album = Album(np.tile([WIDTH, HEIGHT], (VIEWS, 1)))
-    lens = np.array([[FOCAL_LENGTH, 0, (WIDTH - 1) / 2], [0, FOCAL_LENGTH, (HEIGHT - 1) / 2], [0, 0, 1]])
+    focal_length = INSIDE_FOCAL_LENGTH if subject.from_inside else FOCAL_LENGTH
+    lens = np.array([[focal_length, 0, (WIDTH - 1) / 2], [0, focal_length, (HEIGHT - 1) / 2], [0, 0, 1]])
     rows, columns = np.mgrid[:HEIGHT, :WIDTH].reshape(2, -1)
     in_camera = normalize(
         torch.tensor(np.c_[columns, rows, np.ones(len(rows))] @ np.linalg.inv(lens).T).float(), dim=-1
     )
     projections = []
     for view, image in enumerate(album.images):
-        rotation, centre = _pose(view)
+        rotation = _rotation(view)
+        # Inside, the cameras also step sideways, or neighbouring views would have hardly any baseline.
+        centre = (
+            INSIDE_DISTANCE * (rotation[2] + (-1) ** view * rotation[0])
+            if subject.from_inside
+            else -DISTANCE * rotation[2]
+        )
         projections.append(lens @ np.c_[rotation, -rotation @ centre])
         colours = _trace(subject, torch.tensor(centre).float(), in_camera @ torch.tensor(rotation).float())
         image[:] = (colours.clamp(0, 1) * 255).round().view(HEIGHT, WIDTH, 4).numpy()
     return album, np.stack(projections)
 
 
-def _pose(view: int) -> tuple[np.ndarray, np.ndarray]:
+def _rotation(view: int) -> np.ndarray:
     """A golden spiral spreads the cameras evenly."""
     height, turn = 0.9 - 1.8 * (view + 0.5) / VIEWS, view * math.pi * (3 - math.sqrt(5))
     level = math.sqrt(1 - height**2)
     forward = -np.array([level * math.cos(turn), level * math.sin(turn), height])
     right = np.cross(forward, [0, 0, 1]) / level
-    return np.stack([right, np.cross(forward, right), forward]), -DISTANCE * forward
+    return np.stack([right, np.cross(forward, right), forward])
 
 
 def _trace(subject: Subject, origin: Tensor, directions: Tensor) -> Tensor:

@@ -11,28 +11,33 @@ from types import ModuleType
 
 from fastsurf.errors import FastsurfError
 from fastsurf.scene.layouts import colmap, idr, llff, middlebury, mvsnet, raw_dtu, sdfstudio, transforms
-from fastsurf.scene.layouts.capture import Capture
+from fastsurf.scene.layouts.capture import Capture, View
 
 # Richest first: a sphere and masks, then distortion and sparse points, then cameras alone.
 READERS = (idr, sdfstudio, transforms, colmap, mvsnet, middlebury, llff)
+EXPECTED = ", ".join(f"{each.PATTERNS[0]} ({each.NAME})" for each in READERS) + " and raw DTU's rect_NNN photographs"
 
 
-def read_capture(folder: Path, cameras: Path | None) -> Capture:
+def read_capture(folder: Path, cameras: Path | None) -> Capture | None:
     if capture := raw_dtu.read(folder, cameras):  # its cameras lie outside the scene's folder
         return capture
     found = [(reader, sources) for reader in READERS if (sources := _sources(reader, folder, cameras))]
     if not found:
-        expected = ", ".join(f"{reader.PATTERNS[0]} ({reader.NAME})" for reader in READERS)
-        raise FastsurfError(
-            f"{cameras or folder} holds no cameras that fastsurf can read. It looks for {expected} and raw DTU's "
-            "rect_NNN photographs. COLMAP can find the cameras of plain photographs."
-        )
+        return None
     (reader, sources), *others = found
     capture = reader.read(folder, sources)
     if others and not cameras:
         names = " or ".join(str(paths[0].relative_to(folder)) for _, paths in others)
         return replace(capture, notes=(*capture.notes, f"--cameras can name {names} instead."))
     return capture
+
+
+def read_viewpoints(source: Path, size: tuple[int, int]) -> list[View]:
+    """Cameras that need no photographs. `size` serves where the file gives none."""
+    for reader in (idr, transforms, colmap):
+        if fnmatch(source.name.lower(), reader.NAMED) and (views := reader.viewpoints(source, size)):
+            return views
+    raise FastsurfError(f"{source} holds no cameras. Give a transforms.json, an IDR .npz or COLMAP's cameras file.")
 
 
 def _sources(reader: ModuleType, folder: Path, cameras: Path | None) -> list[Path]:

@@ -1,6 +1,6 @@
 """What every layout's reader returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,11 @@ class View:
     size: tuple[int, int] | None = None  # the width and height that the camera describes, if the layout says
     lens: Lens | None = None
     mask_is_inverted: bool = False  # white marks what to ignore
+    depth: Path | None = None  # measured, along the optical axis
+    depth_unit: float = 1.0  # of those values, in the user's frame
+    relative_depth: Path | None = None
+    normals: Path | None = None  # in the camera's frame
+    name: str | None = None  # for people, if `image` is a copy
 
     def __post_init__(self) -> None:
         finite = np.isfinite([*self.projection.ravel(), *(self.lens.coefficients if self.lens else ())]).all()
@@ -36,7 +41,7 @@ class Capture:
     sphere_encloses: bool = True  # false where the layout makes no such promise
     masks_are_silhouettes: bool = False  # true where the layout says so
     mask_fault: str | None = None  # which matters only to a run that uses masks
-    points: np.ndarray | None = None  # [N, 3], sparse
+    points: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # [N, 3], sparse
     notes: tuple[str, ...] = ()  # for the user
 
     def __post_init__(self) -> None:
@@ -47,6 +52,6 @@ class Capture:
             )
 
 
-def left_out(paths: list[Path], reason: str) -> str:
-    names = ", ".join(path.name for path in paths[:3]) + ", …" * (len(paths) > 3)
+def left_out(paths: list[Path], reason: str, most: int = 3) -> str:
+    names = ", ".join(path.name for path in paths[:most]) + ", …" * (len(paths) > most)
     return f"Left out {len(paths)} {reason}: {names} in {paths[0].parent}."

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from fastsurf.errors import FastsurfError
 from fastsurf.scene.layouts.capture import Capture, View
-from fastsurf.scene.layouts.colmap_files import Camera, read_cameras, read_images, read_points
+from fastsurf.scene.layouts.colmap_files import Camera, Image, read_cameras, read_images, read_points
 from fastsurf.scene.layouts.files import Pairing, image_folders, parsing
 from fastsurf.scene.lenses import Lens, intrinsics
 
@@ -30,23 +30,29 @@ def read(folder: Path, sources: list[Path]) -> Capture:
     models = {source: read_images(source.with_stem("images")) for source in reversed(one_for_each_model.values())}
     source = max(models, key=lambda each: len(models[each]))
     cameras, images = read_cameras(source), sorted(models[source], key=lambda image: image.name)
-    pairing = max(
-        map(Pairing, image_folders(folder)),
-        key=lambda each: sum(bool(Pairing(each.folder).image(image.name)) for image in images[:20]),
-    )
+    pairing = max(map(Pairing, image_folders(folder)), key=lambda each: sum(each.has(i.name) for i in images[:20]))
     views = []
     with parsing(source.with_stem("images"), "COLMAP images"):
         for image in images:
-            if image.camera not in cameras:
-                raise FastsurfError(f"{image.name} uses camera {image.camera}, which is not in {source}.")
             if path := pairing.image(image.name):
-                camera, (w, x, y, z, *translation) = cameras[image.camera], image.pose
-                turn = np.isfinite([w, x, y, z]).all() and any((w, x, y, z))
-                rotation = Rotation.from_quat([x, y, z, w]).as_matrix() if turn else np.full((3, 3), np.nan)
-                lens, mask = _lens(camera, source), pairing.mask_beside(folder, image.name)
-                views.append(View(path, lens.matrix @ np.c_[rotation, translation], mask, camera.size, lens))
-    points = read_points(sparse) if (sparse := source.with_stem("points3D")).is_file() else None
+                views.append(_view(image, cameras, source, path, pairing.mask_beside(folder, image.name)))
+    points = read_points(sparse) if (sparse := source.with_stem("points3D")).is_file() else np.empty((0, 3))
     return Capture(NAME, source, views, points=points, notes=pairing.notes())
+
+
+def viewpoints(source: Path, size: tuple[int, int]) -> list[View]:
+    cameras, images = read_cameras(source), sorted(read_images(source.with_stem("images")), key=lambda each: each.name)
+    return [_view(image, cameras, source, Path(image.name), None) for image in images]
+
+
+def _view(image: Image, cameras: dict[int, Camera], source: Path, path: Path, mask: Path | None) -> View:
+    if image.camera not in cameras:
+        raise FastsurfError(f"{image.name} uses camera {image.camera}, which is not in {source}.")
+    camera, (w, x, y, z, *translation) = cameras[image.camera], image.pose
+    turn = np.isfinite([w, x, y, z]).all() and any((w, x, y, z))
+    rotation = Rotation.from_quat([x, y, z, w]).as_matrix() if turn else np.full((3, 3), np.nan)
+    lens = _lens(camera, source)
+    return View(path, lens.matrix @ np.c_[rotation, translation], mask, camera.size, lens)
 
 
 def _lens(camera: Camera, source: Path) -> Lens:

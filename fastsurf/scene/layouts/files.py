@@ -48,13 +48,16 @@ class Pairing:
         self._missing: list[Path] = []
         self._listings: dict[Path, list[Path]] = {}
 
+    def has(self, name: str) -> bool:
+        return bool(self._find(self._path(name)))
+
     def image(self, name: str) -> Path | None:
         path = self._find(typed := self._path(name))
         self._missing += [] if path else [typed]
         return path
 
-    def named_mask(self, name: str | None) -> Path | None:
-        """Its absence is reported when it is read, which a run without masks never does."""
+    def named(self, name: str | None) -> Path | None:
+        """A mask or map. Its absence is reported when it is read, which a run without it never does."""
         return self._find(self._path(name)) or self._path(name) if name else None
 
     def mask_beside(self, scene: Path, name: str) -> Path | None:
@@ -72,7 +75,7 @@ class Pairing:
 
     def _find(self, path: Path) -> Path | None:
         """Whatever the case of its name, and with any image suffix if it has none."""
-        if path.suffix.lower() in SUFFIXES and path.is_file():
+        if path.suffix.lower() in (*SUFFIXES, ".npy") and path.is_file():
             return path
         if path.parent not in self._listings:
             self._listings[path.parent] = image_files(path.parent) if path.parent.is_dir() else []

@@ -36,7 +36,7 @@ def read(folder: Path, sources: list[Path]) -> Capture:
     _check_order(images)
     normalised = _is_rigid(matrices["world_mat_0"])
     projections = [
-        _dvr_projection(matrices, view, image) if normalised else matrices[f"world_mat_{view}"][:3]
+        _dvr_projection(matrices, view, image_size(image)) if normalised else matrices[f"world_mat_{view}"][:3]
         for view, image in enumerate(images)
     ]
     views = [View(image, projections[view], masks[view] if masks else None) for view, image in enumerate(images)]
@@ -44,6 +44,15 @@ def read(folder: Path, sources: list[Path]) -> Capture:
     return Capture(
         layout, cameras, views, sphere, sphere_encloses=not normalised, masks_are_silhouettes=True, mask_fault=fault
     )
+
+
+def viewpoints(source: Path, size: tuple[int, int]) -> list[View]:
+    matrices = _read_matrices(source)
+    views: list[View] = []
+    while (name := f"world_mat_{len(views)}") in matrices:
+        projection = _dvr_projection(matrices, len(views), size) if _is_rigid(matrices[name]) else matrices[name][:3]
+        views += [View(Path(f"{len(views):03}"), projection, size=size)]
+    return views
 
 
 def _read_matrices(path: Path) -> Matrices:
@@ -77,10 +86,10 @@ def _is_rigid(matrix: np.ndarray) -> bool:
     return np.allclose(matrix[:3, :3] @ matrix[:3, :3].T, np.eye(3), atol=1e-3)
 
 
-def _dvr_projection(matrices: Matrices, view: int, image: Path) -> np.ndarray:
+def _dvr_projection(matrices: Matrices, view: int, size: tuple[int, int]) -> np.ndarray:
     if f"camera_mat_{view}" not in matrices:
         raise FastsurfError(f"world_mat_{view} holds no focal length, and there is no camera_mat_{view} to give one.")
-    half_width, half_height = (np.array(image_size(image)) - 1) / 2
+    half_width, half_height = (np.array(size) - 1) / 2
     to_pixels = np.array([[half_width, 0, half_width], [0, half_height, half_height], [0, 0, 1]])
     return to_pixels @ (matrices[f"camera_mat_{view}"] @ matrices[f"world_mat_{view}"])[:3]
 

@@ -1,10 +1,14 @@
 """transforms.json, as NeRF, instant-ngp, nerfstudio, NeuS2 and Neuralangelo each write it."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from trimesh.exchange.ply import load_ply
 
 from fastsurf.scene.cameras import Sphere, world_to_camera
 from fastsurf.scene.images import image_size
@@ -21,6 +25,7 @@ DIALECTS = {  # in this order, since the first two also have the last one's key
     "applied_transform": "nerfstudio",
     "aabb_scale": "instant-ngp",
 }
+DEPTH_UNIT = 1e-3
 GL_TO_CV = np.diag([1, -1, -1, 1])
 NERFSTUDIO_FROM_COLMAP = [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0]]
 
@@ -32,19 +37,49 @@ def read(folder: Path, sources: list[Path]) -> Capture:
     pairing = Pairing(source.parent)
     with parsing(source, NAME):
         top = read_json(source)
-        dialect = next((name for key, name in DIALECTS.items() if key in top), "NeRF")
-        to_saved = _to_saved(top, source) if dialect == "nerfstudio" else np.eye(4)
         for frame in top["frames"]:
             if not (image := pairing.image(frame["file_path"])):
                 continue
-            keys = frame | top if dialect == "nerfstudio" else top | frame
-            size = (round(float(keys["w"])), round(float(keys["h"]))) if "w" in keys and "h" in keys else None
-            lens, axes = _lens(keys, size or image_size(image)), np.eye(4) if dialect == "NeuS2" else GL_TO_CV
-            projection = lens.matrix @ world_to_camera(np.array(frame["transform_matrix"], float) @ axes) @ to_saved
-            mask = pairing.named_mask(frame.get("mask_path")) or pairing.mask_beside(folder, image.name)
+            mask = pairing.named(frame.get("mask_path")) or pairing.mask_beside(folder, image.name)
             inverted = not mask and (dynamic := image.with_name(f"dynamic_mask_{image.stem}.png")).is_file()
-            views.append(View(image, projection, dynamic if inverted else mask, size, lens, inverted))
-        return Capture(dialect, source, views, _sphere(top, dialect), notes=pairing.notes())
+            view = _view(top, frame, source, image, partial(image_size, image))
+            view = replace(view, depth=pairing.named(frame.get("depth_file_path")))
+            views.append(replace(view, mask=dynamic if inverted else mask, mask_is_inverted=inverted))
+        points = _points(source.parent / top["ply_file_path"]) if top.get("ply_file_path") else np.empty((0, 3))
+        points = (np.c_[points, np.ones(len(points))] @ np.linalg.inv(_to_saved(top, source)).T)[:, :3]
+        return Capture(_dialect(top), source, views, _sphere(top), points=points, notes=pairing.notes())
+
+
+def viewpoints(source: Path, size: tuple[int, int]) -> list[View]:
+    with parsing(source, NAME):
+        top = read_json(source)
+        names = (Path(frame.get("file_path", f"{number:03}")) for number, frame in enumerate(top["frames"]))
+        views = (
+            _view(top, frame, source, name, lambda: size) for frame, name in zip(top["frames"], names, strict=True)
+        )
+        return [replace(view, size=view.size or size) for view in views]
+
+
+def _dialect(top: Keys) -> str:
+    return next((name for key, name in DIALECTS.items() if key in top), "NeRF")
+
+
+def _view(top: Keys, frame: Keys, source: Path, image: Path, measure: Callable[[], tuple[int, int]]) -> View:
+    keys, to_saved = frame | top if _dialect(top) == "nerfstudio" else top | frame, _to_saved(top, source)
+    size = (round(float(keys["w"])), round(float(keys["h"]))) if "w" in keys and "h" in keys else None
+    lens, axes = _lens(keys, size or measure()), np.eye(4) if _dialect(top) == "NeuS2" else GL_TO_CV
+    projection = lens.matrix @ world_to_camera(np.array(frame["transform_matrix"], float) @ axes) @ to_saved
+    unit = DEPTH_UNIT / float(np.linalg.norm(to_saved[:3, :3], 2))
+    return View(image, projection, size=size, lens=lens, depth_unit=unit)
+
+
+def _points(path: Path) -> np.ndarray:
+    """They only help, so a scene that was copied without them still loads."""
+    if not path.is_file():
+        return np.empty((0, 3))
+    with parsing(path, "a PLY point cloud"), path.open("rb") as file:
+        points = np.array(load_ply(file, skip_materials=True).get("vertices", []), float).reshape(-1, 3)
+    return points[np.isfinite(points).all(1)]
 
 
 def _lens(keys: Keys, size: tuple[int, int]) -> Lens:
@@ -74,16 +109,18 @@ def _focal_length(keys: Keys, axis: str, side: int) -> float:
 
 def _to_saved(top: Keys, source: Path) -> np.ndarray:
     """[4, 4], from the user's original frame to the one that the poses are in."""
+    if _dialect(top) != "nerfstudio":
+        return np.eye(4)
     assumed = NERFSTUDIO_FROM_COLMAP if (source.parent / "colmap/sparse/0").is_dir() else np.eye(4)
     applied = np.array(top.get("applied_transform", assumed), float)[:3] * float(top.get("applied_scale", 1))
     return np.r_[applied, [[0, 0, 0, 1]]]
 
 
-def _sphere(top: Keys, dialect: str) -> Sphere | None:
+def _sphere(top: Keys) -> Sphere | None:
     """instant-ngp's own region is left alone: it is often far larger than the object."""
-    if dialect == "Neuralangelo":
+    if _dialect(top) == "Neuralangelo":
         return Sphere.around(np.array(top["sphere_center"], float), top["sphere_radius"])
-    if dialect == "NeuS2":
+    if _dialect(top) == "NeuS2":
         scale, offset = float(top.get("scale", 0.33)), np.zeros(3) + top.get("offset", 0.5)
         return Sphere.around((0.5 - offset) / scale, top.get("aabb_scale", 1) / scale / 2)
     return None

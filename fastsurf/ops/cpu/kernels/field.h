@@ -16,12 +16,13 @@ struct FieldArguments {
 struct Field {
   const Encoder encoder;
   const int width;
-  const float start_radius;
+  const float start_radius, outward;  // -1 where the starting sphere is inside out
   alignas(64) float hidden[kHidden * kMaxEncoded], hidden_t[kMaxEncoded * kHidden], bias[kHidden], to_level[kHidden];
   alignas(64) float to_features[kFeatures * kHidden], to_features_t[kHidden * kFeatures];
 
   explicit Field(const FieldArguments& a)
-      : encoder(a.table, a.levels, a.level_count, a.active_levels), width(encoder.width), start_radius(a.start_radius) {
+      : encoder(a.table, a.levels, a.level_count, a.active_levels), width(encoder.width), start_radius(a.start_radius),
+        outward(a.start_radius < 0 ? -1 : 1) {
     const float* rest = a.weights + kHidden * width;
     std::copy_n(a.weights, kHidden * width, hidden);
     std::copy_n(rest, kHidden, bias);
@@ -41,7 +42,7 @@ struct Field {
   INLINE float level_from(Vec3 point, const float* activations) const {
     Floats total = {};
     for (int n = 0; n < kHidden; n += kLanes) total += load(activations + n) * load(to_level + n);
-    return sum(total) + norm(point) - start_radius;
+    return sum(total) + outward * norm(point) - start_radius;
   }
 
   void levels(const Vec3* points, int64_t count, float* out) const {
@@ -101,7 +102,7 @@ EXPORT void field_forward(const FieldArguments* arguments, const Vec3* points, i
         for (int i = 0; i < width; i += kLanes)
           for (int axis = 0; axis < 3; ++axis) by[axis] += load(tile + s * width + i) * load(slopes + (3 * s + axis) * width + i);
         const Vec3 point = points[first + s];
-        gradients[first + s] = Vec3{sum(by[0]), sum(by[1]), sum(by[2])} + point * (1 / std::max(norm(point), 1e-12f));
+        gradients[first + s] = Vec3{sum(by[0]), sum(by[1]), sum(by[2])} + point * (field.outward / std::max(norm(point), 1e-12f));
       }
       tape.split_by_level(tile, width, arguments->active_levels, at, tape.level_by_encoded);
     }

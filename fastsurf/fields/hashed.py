@@ -1,4 +1,4 @@
-"""The geometry field: a hash grid that feeds one hidden layer."""
+"""The accelerated geometry field: a hash grid that feeds one hidden layer."""
 
 import math
 from typing import Annotated
@@ -8,12 +8,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fastsurf.config import PositiveSchedule, Settings, scheduled
+from fastsurf.fields.base import ROOM_START_RADIUS, GeometryField
 from fastsurf.ops import Backend
 from fastsurf.ops.parameters import ROW_WIDTH, FieldParameters, field_shapes, grid_levels, layers, weight_count
-from fastsurf.ops.records import Geometry
+from fastsurf.ops.records import Band, Geometry, Rays, Samples
 
 
-class FieldSettings(Settings):
+class HashFieldSettings(Settings):
     levels: Annotated[int, Field(ge=4, le=16, multiple_of=4)]
     coarsest: Annotated[int, Field(ge=2, le=8192)]
     finest: Annotated[int, Field(ge=2, le=8192)]
@@ -22,10 +23,10 @@ class FieldSettings(Settings):
     start_radius: Annotated[float, Field(ge=0, lt=1)]
 
 
-class GeometryField(nn.Module):
-    def __init__(self, settings: FieldSettings, backend: Backend, generator: torch.Generator) -> None:
-        super().__init__()
-        self.settings, self.backend = settings, backend
+class HashField(GeometryField):
+    def __init__(self, settings: HashFieldSettings, room: bool, backend: Backend, generator: torch.Generator) -> None:
+        super().__init__(backend)
+        self.settings, self.start_radius = settings, -ROOM_START_RADIUS if room else settings.start_radius
         self.levels = grid_levels(settings.levels, settings.coarsest, settings.finest, settings.log2_rows)
         self.active_levels = settings.levels
         self.table = nn.Parameter(backend.zeros(self.levels[-1].end_row, ROW_WIDTH))
@@ -43,10 +44,13 @@ class GeometryField(nn.Module):
         self.active_levels = max(1, sum(level.scale < detail for level in self.levels))
 
     def as_parameters(self) -> FieldParameters:
-        return FieldParameters(self.table, self.weights, self.levels, self.active_levels, self.settings.start_radius)
+        return FieldParameters(self.table, self.weights, self.levels, self.active_levels, self.start_radius)
 
     def level(self, points: Tensor) -> Tensor:
         return self.backend.level(self.as_parameters(), points)
 
     def forward(self, points: Tensor) -> Geometry:
         return self.backend.geometry(self.as_parameters(), points)
+
+    def march(self, occupied: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int) -> Samples:
+        return self.backend.march(self.as_parameters(), occupied, rays, jitter, step, band, count)

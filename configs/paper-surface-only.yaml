@@ -1,0 +1,5 @@
+# UNISURF's ablation: colour from the surface point alone, with no volume rendering.
+extends: paper
+method: unisurf
+estimator:
+  sampling: surface

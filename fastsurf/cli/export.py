@@ -1,0 +1,28 @@
+"""Write a run's field as ONNX: level, normal and colour at any points, without torch."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import fastsurf
+from fastsurf.errors import FastsurfError, need
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="the run's folder")
+    add("--out", type=Path, required=True, metavar="FILE", help="an .onnx file")
+    add("--precision", choices=("float32", "float16", "int8"), default="float32", help="of the stored table")
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.out.suffix.lower() != ".onnx":
+        raise FastsurfError(f"{arguments.out} should end in .onnx.")
+    need("onnx", "Exporting", "onnx", "onnxscript")
+    from fastsurf.runs.files import check_writable, write_atomically
+    from fastsurf.runs.onnx_field import field_as_onnx
+
+    check_writable(arguments.out.parent)
+    content = field_as_onnx(fastsurf.load_run(arguments.run), arguments.precision)
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(arguments.out, content)
+    print(f"Field: {arguments.out} ({len(content) / 1e6:.1f} MB)")

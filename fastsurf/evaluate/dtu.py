@@ -1,0 +1,133 @@
+"""The DTU protocol (Jensen et al., 2014), with the mask culling that papers add to it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.io import loadmat
+from scipy.io.matlab import MatReadError
+from scipy.ndimage import distance_transform_edt
+from scipy.spatial import KDTree
+from trimesh import PointCloud, Trimesh
+
+from fastsurf.errors import FastsurfError
+from fastsurf.evaluate.protocols import FARTHEST, Protocol
+from fastsurf.evaluate.reading import read_shape
+from fastsurf.mesh.clean import components
+from fastsurf.mesh.extract import with_faces
+from fastsurf.ops.records import camera_parts
+from fastsurf.scene import Scene
+
+STANDARD_SCANS = (24, 37, 40, 55, 63, 65, 69, 83, 97, 105, 106, 110, 114, 118, 122)
+SPACING = 0.2  # mm
+BOX_MARGINS = (-60.0, 120.0)
+MOST_SAMPLES = 10**8
+
+
+class Culling(NamedTuple):
+    dilation: int  # of the masks, in pixels
+    largest_only: bool = False
+    framed_only: bool = False  # what no photograph frames goes too
+
+
+CULLINGS = {"none": None, "unisurf": Culling(12, framed_only=True), "2dgs": Culling(24), "neus": Culling(50, True)}
+
+
+def official_files(folder: Path, scan: int) -> list[Path]:
+    names = f"Points/stl/stl{scan:03}_total.ply", f"ObsMask/ObsMask{scan}_10.mat", f"ObsMask/Plane{scan}.mat"
+    return [folder / name for name in names]
+
+
+class Dtu(Protocol):
+    def __init__(self, folder: Path, scan: int, culling: str, scene: Scene | None) -> None:
+        """`scene` gives the masks and cameras that culling needs."""
+        cloud, observed, plane = official_files(folder, scan)
+        self._observed, self._box, cell = _read_mat(observed, "ObsMask", "BB", "Res")
+        self._cell, self._plane = float(cell.ravel()[0]), _read_mat(plane, "P")[0].ravel()
+        super().__init__(PointCloud(read_shape(cloud).vertices), "mm")
+        self._culling, self._scene, self.name = CULLINGS[culling], scene, protocol_name(culling)
+
+    def distances(self, mesh: Trimesh) -> tuple[np.ndarray, np.ndarray]:
+        mesh = culled(mesh, self._scene, self._culling) if self._culling and self._scene else mesh
+        low, high = self._box + np.array(BOX_MARGINS)[:, None]
+        points = lattice_samples(mesh)
+        points = thinned(points[((points >= low) & (points < high)).all(1)])
+        cells = np.rint((points - self._box[0]) / self._cell).astype(int)
+        observed = ((cells >= 0) & (cells < self._observed.shape)).all(1)
+        observed[observed] = self._observed[tuple(cells[observed].T)]
+        scan = np.asarray(self.reference.vertices)
+        return _near(points[observed], scan), _near(scan[scan @ self._plane[:3] + self._plane[3] > 0], points)
+
+
+def protocol_name(culling: str) -> str:
+    if not (rule := CULLINGS[culling]):
+        return "DTU, with no mask culling"
+    largest = ", then the largest piece" * rule.largest_only
+    return f"DTU, with {culling} culling: masks dilated by {rule.dilation} px{largest}"
+
+
+def culled(mesh: Trimesh, scene: Scene, rule: Culling) -> Trimesh:
+    """Without what any view shows outside its dilated mask."""
+    points = scene.sphere.from_user(np.asarray(mesh.vertices))
+    kept, framed = np.ones(len(points), bool), np.zeros(len(points), bool)
+    projections = camera_parts(scene.photos.cameras)[0].numpy()
+    for projection, (first, width, height) in zip(projections, scene.photos.frames.tolist(), strict=True):
+        mask = scene.photos.pixels[first : first + width * height, 3].view(height, width).numpy()
+        x, y, z = projection[:, :3] @ points.T + projection[:, 3:]
+        column, row = np.rint(np.clip([x, y] / z.clip(1e-9), -1, 1e6)).astype(int)
+        inside = (z > 0) & (column >= 0) & (column < width) & (row >= 0) & (row < height)
+        kept[inside] &= distance_transform_edt(mask == 0)[row[inside], column[inside]] <= rule.dilation
+        framed |= inside
+    mesh = with_faces(mesh, (kept & (framed | (not rule.framed_only)))[np.asarray(mesh.faces)].all(1))
+    if not rule.largest_only or not len(mesh.faces):
+        return mesh
+    pieces = components(np.asarray(mesh.faces), len(mesh.vertices), lambda a, b: a >= 0)[mesh.faces[:, 0]]
+    return with_faces(mesh, pieces == np.bincount(pieces).argmax())
+
+
+def lattice_samples(mesh: Trimesh) -> np.ndarray:
+    """The vertices, and on each face the centres of a lattice along its first two edges, one to each SPACING²."""
+    corners = np.asarray(mesh.triangles)
+    edges = corners[:, 1:] - corners[:, :1]
+    lengths, doubled = np.linalg.norm(edges, axis=2), np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1)
+    if doubled.sum() / SPACING**2 > MOST_SAMPLES:
+        raise FastsurfError(f"The mesh has an area of {doubled.sum() / 2:.3g}, too much for a DTU scan in millimetres.")
+    counts = (lengths / SPACING * np.sqrt(doubled / lengths.prod(1).clip(1e-30))[:, None]).astype(int)
+    totals = counts.prod(1)
+    faces = np.repeat(np.arange(len(corners)), totals)
+    numbers = np.arange(totals.sum()) - (totals.cumsum() - totals)[faces]
+    shares = (np.stack(np.divmod(numbers, counts[faces, 1]), 1) + 0.5) / counts[faces]
+    faces, shares = faces[shares.sum(1) < 1], shares[shares.sum(1) < 1]
+    return np.r_[mesh.vertices, corners[faces, 0] + np.einsum("ne,nei->ni", shares, edges[faces])]
+
+
+def thinned(points: np.ndarray) -> np.ndarray:
+    """As if taken one by one in a random order, each removing all later ones within SPACING.
+
+    A point with no earlier neighbour left is sure to be taken, so whole rounds of them go at once.
+    """
+    pairs = KDTree(points, balanced_tree=False).query_pairs(SPACING, output_type="ndarray")
+    ranks = np.random.default_rng(0).permutation(len(points))
+    earlier, later = np.where((ranks[pairs[:, 0]] < ranks[pairs[:, 1]])[:, None], pairs, pairs[:, ::-1]).T
+    kept = np.ones(len(points), bool)
+    while len(earlier):
+        waiting = np.zeros(len(points), bool)
+        waiting[later] = True
+        kept[later[~waiting[earlier]]] = False
+        both = kept[earlier] & kept[later]
+        earlier, later = earlier[both], later[both]
+    return points[kept]
+
+
+def _near(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    tree = KDTree(targets, balanced_tree=False, compact_nodes=False)
+    distances = tree.query(points, distance_upper_bound=FARTHEST, workers=-1)[0]
+    return distances[distances < FARTHEST]
+
+
+def _read_mat(path: Path, *names: str) -> list[np.ndarray]:
+    try:
+        stored = loadmat(path, appendmat=False)
+        return [stored[name] for name in names]
+    except (OSError, KeyError, ValueError, MatReadError) as error:
+        raise FastsurfError(f"{path} is missing, or is not DTU's file of {', '.join(names)}.") from error

@@ -1,0 +1,55 @@
+"""Finding the geometry that a scene can be scored against."""
+
+import re
+from pathlib import Path
+
+from fastsurf.errors import FastsurfError
+from fastsurf.evaluate.dtu import CULLINGS, Dtu, official_files
+from fastsurf.evaluate.protocols import Protocol, SeenAboveFloor, SparsePoints, WholeSurfaces
+from fastsurf.evaluate.reading import demo_mesh, read_shape
+from fastsurf.scene import SceneSettings, demo, load
+from fastsurf.scene.locate import locate_scene
+
+WHOLE, WITH_FLOOR, SPARSE = "reference.ply", "truth.npz", "reference_points.ply"
+
+
+def named_reference(name: str) -> Protocol:
+    if name in demo.NAMES:
+        return WholeSurfaces(demo_mesh(name), "mm")
+    return SeenAboveFloor(Path(name)) if name.lower().endswith(".npz") else WholeSurfaces(read_shape(Path(name)))
+
+
+def reference_files(scene: str, dtu: Path | None) -> list[Path]:
+    """DTU's three, from `dtu` or beside the scene, or else one in the scene's folder."""
+    if scene in demo.NAMES:
+        return []
+    folder = locate_scene(scene)
+    if scan := scan_number(folder.name):
+        official = official_files(dtu or folder.parent, scan)
+        if dtu or all(path.is_file() for path in official):
+            return official
+    return [folder / name for name in (WHOLE, WITH_FLOOR, SPARSE) if (folder / name).is_file()][:1]
+
+
+def scene_reference(scene: str, dtu: Path | None, culling: str) -> Protocol | None:
+    if scene in demo.NAMES:
+        return named_reference(scene)
+    match reference_files(scene, dtu):
+        case [_, observed, _]:
+            return dtu_reference(observed.parent.parent, scan_number(locate_scene(scene).name), culling, scene)
+        case [path]:
+            return SparsePoints(read_shape(path)) if path.name == SPARSE else named_reference(str(path))
+    return None
+
+
+def dtu_reference(folder: Path, scan: int | None, culling: str, scene: str | None) -> Dtu:
+    if not scan:
+        raise FastsurfError("The DTU protocol needs the scan's number. Give --scan N.")
+    if CULLINGS[culling] and not scene:
+        raise FastsurfError(f"--cull {culling} needs the scan's masks and cameras. Give --scene.")
+    masked = load(SceneSettings(source=scene, masks="silhouette")) if scene and CULLINGS[culling] else None
+    return Dtu(folder, scan, culling, masked)
+
+
+def scan_number(name: str) -> int | None:
+    return int(found[1]) if (found := re.fullmatch(r"(?:dtu_)?scan(\d+)", name.lower())) else None

@@ -1,0 +1,32 @@
+"""What every geometry field answers."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from fastsurf.ops import Backend
+from fastsurf.ops.records import Band, Geometry, Rays, Samples
+
+ROOM_START_RADIUS = 0.9  # of the hollow that a room starts from
+
+
+class GeometryField(nn.Module, ABC):
+    def __init__(self, backend: Backend) -> None:
+        super().__init__()
+        self.backend = backend
+
+    def advance(self, progress: float) -> None:
+        """Moves any schedule to a fraction of the run."""
+
+    @abstractmethod
+    def level(self, points: Tensor) -> Tensor:
+        """The level [...] alone at points [..., 3], positive in empty space."""
+
+    @abstractmethod
+    def forward(self, points: Tensor) -> Geometry:
+        """Level, spatial gradient and features at points [..., 3]."""
+
+    @torch.no_grad()
+    def march(self, occupied: Tensor, rays: Rays, jitter: Tensor, step: float, band: Band, count: int) -> Samples:
+        return self.backend.march_through(self.level, occupied, rays, jitter, step, band, count)

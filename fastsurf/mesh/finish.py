@@ -1,0 +1,62 @@
+"""From the bare surface to the mesh that was asked for: trimmed, closed, simplified, coloured and placed."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+from trimesh import Trimesh
+
+from fastsurf.config import Settings
+from fastsurf.errors import need
+from fastsurf.mesh.ground import find_ground, without_ground
+from fastsurf.mesh.simplify import simplified
+from fastsurf.mesh.solid import closed, simplified_solid
+from fastsurf.mesh.texture import Appearance, textured
+from fastsurf.scene import Sphere
+
+TEXTURED_FACES, MOST_TEXTURED_FACES = 50_000, 500_000
+COLOURED_AT_ONCE = 2**20
+
+
+class Finish(Settings):
+    faces: Annotated[int, Field(ge=100)] | None = None  # at most
+    texture: bool = False
+    solid: bool = False
+    drop_ground: bool = False
+    size: PositiveFloat | None = None  # of the longest side, once the mesh stands upright at the origin
+
+    def check_installed(self) -> None:
+        need("mesh", "A texture", *["xatlas"] * self.texture)
+        need("mesh", "A solid", *["manifold3d"] * self.solid)
+
+
+def finished_mesh(
+    mesh: Trimesh, field: Appearance, asked: Finish, resolution: int, sphere: Sphere, up: np.ndarray
+) -> Trimesh:
+    """From the unit sphere's frame to the user's. Its metadata gains `up`, and `ground`: whether one was dropped."""
+    metadata, ground = mesh.metadata, find_ground(mesh, up) if asked.drop_ground else None
+    if ground:
+        mesh, up = without_ground(mesh, ground), ground.normal
+    if asked.solid:
+        mesh = closed(mesh, field.level, resolution, ground)
+    if faces := min(asked.faces or TEXTURED_FACES, MOST_TEXTURED_FACES) if asked.texture else asked.faces:
+        mesh = (simplified_solid if asked.solid else simplified)(mesh, faces)
+    vertices = np.asarray(mesh.vertices)
+    to_user = _standing(vertices, up, asked.size) if asked.size else sphere.matrix()[:3]
+    if asked.texture:
+        mesh = textured(mesh, field, to_user)
+    else:
+        parts = np.array_split(vertices, len(vertices) // COLOURED_AT_ONCE + 1)
+        colours = np.concatenate([(field.colour(part) * 255).round().astype(np.uint8) for part in parts])
+        mesh = Trimesh(vertices @ to_user[:, :3].T + to_user[:, 3], mesh.faces, vertex_colors=colours, process=False)
+    mesh.metadata.update(metadata, up=[0, 0, 1] if asked.size else up.tolist(), ground=bool(ground))
+    return mesh
+
+
+def _standing(vertices: np.ndarray, up: np.ndarray, size: float) -> np.ndarray:
+    """[3, 4] to a frame where z is up, x runs along the object, and it stands on the origin."""
+    level = np.linalg.svd(up[None])[2][1:]
+    along = np.linalg.eigh(np.cov((vertices @ level.T).T))[1][:, 1] @ level
+    axes = np.stack([along, np.cross(up, along), up])
+    low, high = (vertices @ axes.T).min(0), (vertices @ axes.T).max(0)
+    return size / (high - low).max() * np.c_[axes, -np.r_[(low + high)[:2] / 2, low[2]]]

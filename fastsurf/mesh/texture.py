@@ -1,0 +1,113 @@
+"""Unwrapping a simplified mesh, and baking the field's colour and normals into its texture."""
+
+from typing import Protocol
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy.ndimage import distance_transform_edt
+from trimesh import Trimesh
+from trimesh.util import unitize
+from trimesh.visual import TextureVisuals
+from trimesh.visual.material import PBRMaterial
+
+SIDE = 2048
+GUTTER = 3  # texels round each chart that continue its surface, so that filtering shows no seam
+REACH, PROBE = 0.02, 1e-3  # how far the true surface may be from a face, and the step that measures the level's slope
+LEAST_COSINE = 0.3  # a field that disagrees more with a face is not its surface, as on a solid's caps
+TEXELS_AT_ONCE = 2**19
+
+
+class Appearance(Protocol):
+    """Each takes points [..., 3] in the unit sphere's frame."""
+
+    def level(self, points: np.ndarray) -> np.ndarray: ...
+    def normal(self, points: np.ndarray) -> np.ndarray: ...
+    def colour(self, points: np.ndarray) -> np.ndarray: ...
+
+
+def textured(mesh: Trimesh, field: Appearance, to_user: np.ndarray) -> Trimesh:
+    """Moved by the similarity `to_user` [3, 4], with its tangents [N, 4] in `vertex_attributes`."""
+    originals, faces, uv = _unwrapped(mesh)
+    vertices, normals = np.asarray(mesh.vertices)[originals], np.asarray(mesh.vertex_normals)[originals]
+    normals = np.where(normals.any(1, keepdims=True), normals, [0, 0, 1])
+    tangents = _tangents(vertices, normals, faces, uv)
+    texels = np.c_[uv[:, 0], 1 - uv[:, 1]] * SIDE - 0.5
+    owners, gaps, nearest = _owners(texels[faces])
+    baked = np.zeros((SIDE, SIDE, 6), np.uint8)
+    attributes, wanted = np.c_[vertices, normals, tangents].astype(np.float32), np.argwhere(gaps <= GUTTER)
+    for part in np.array_split(wanted, len(wanted) // TEXELS_AT_ONCE + 1):
+        corners = faces[owners[tuple(part.T)]]
+        shares = _barycentric(texels[corners], part[:, ::-1]).astype(np.float32)
+        baked[tuple(part.T)] = (_shade(field, np.einsum("nc,nca->na", shares, attributes[corners])) * 255).round()
+    baked = np.where((gaps <= GUTTER)[..., None], baked, baked[nearest])
+
+    colour, bumps = (Image.fromarray(image) for image in np.split(baked, 2, -1))
+    material = PBRMaterial(baseColorTexture=colour, normalTexture=bumps, metallicFactor=0, roughnessFactor=1)
+    turn = to_user[:, :3].T / np.linalg.norm(to_user[0, :3])
+    return Trimesh(
+        vertices @ to_user[:, :3].T + to_user[:, 3],
+        faces,
+        vertex_normals=normals @ turn,
+        vertex_attributes={"TANGENT": np.c_[tangents[:, :3] @ turn, tangents[:, 3]].astype(np.float32)},
+        visual=TextureVisuals(uv, material),
+        process=False,
+    )
+
+
+def _unwrapped(mesh: Trimesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each new vertex's original, the faces, and texture coordinates with v upward."""
+    import xatlas
+
+    atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
+    atlas.add_mesh(np.asarray(mesh.vertices) * SIDE, np.asarray(mesh.faces))  # it ignores faces of tiny area
+    packing.resolution, packing.padding = SIDE, GUTTER + 1
+    atlas.generate(pack_options=packing)
+    originals, faces, uv = atlas[0]
+    return originals, faces.astype(np.int64), uv.astype(float)
+
+
+def _tangents(vertices: np.ndarray, normals: np.ndarray, faces: np.ndarray, uv: np.ndarray) -> np.ndarray:
+    """[N, 4] as glTF has them: the direction of u, and the side of it on which v rises."""
+    edges, steps = vertices[faces[:, 1:]] - vertices[faces[:, :1]], uv[faces[:, 1:]] - uv[faces[:, :1]]
+    along_u = edges[:, 0] * steps[:, 1, 1:] - edges[:, 1] * steps[:, 0, 1:]
+    signs = np.sign(np.linalg.det(steps))[:, None]
+    sums = np.zeros((len(vertices), 4))
+    np.add.at(sums, faces, np.c_[along_u * signs, signs][:, None])
+    across = np.cross(normals, sums[:, :3] * SIDE**2 + 1e-6 * np.array([0.3, 0.5, 0.8]))
+    return np.c_[
+        np.cross(across / np.linalg.norm(across, axis=1, keepdims=True), normals), np.where(sums[:, 3] < 0, -1, 1)
+    ]
+
+
+def _owners(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
+    """For each texel: the face that covers it or is nearest, how far that is, and the row and column there."""
+    image = Image.new("I", (SIDE, SIDE), -1)
+    draw = ImageDraw.Draw(image)
+    for face, corners in enumerate(np.rint(triangles).reshape(-1, 6).tolist()):
+        draw.polygon(corners, face)
+    drawn = np.asarray(image)
+    gaps, nearest = distance_transform_edt(drawn < 0, return_indices=True)
+    return drawn[tuple(nearest)], gaps, tuple(nearest)
+
+
+def _barycentric(triangles: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """[N, 3]. They extrapolate, within bounds, for points outside their triangles [N, 3, 2]."""
+    x, y = np.moveaxis(triangles - points[:, None], -1, 0)
+    areas = x[:, [1, 2, 0]] * y[:, [2, 0, 1]] - x[:, [2, 0, 1]] * y[:, [1, 2, 0]] + 1e-12
+    spokes = areas / areas.sum(1, keepdims=True) - 1 / 3
+    return 1 / 3 + spokes / np.maximum(np.abs(spokes).max(1, keepdims=True) / 1.5, 1)
+
+
+def _shade(field: Appearance, at: np.ndarray) -> np.ndarray:
+    """From position, normal and tangent [N, 10] to colour and the tangent-space normal [N, 6], from 0 to 1."""
+    points, normals, tangents = at[:, :3], unitize(at[:, 3:6]), unitize(at[:, 6:9])
+    offsets = np.zeros((len(at), 1), np.float32)
+    for _ in range(2):
+        here, ahead = (field.level(points + (offsets + step) * normals)[:, None] for step in (0, PROBE))
+        offsets = (offsets - here * PROBE / np.maximum(ahead - here, 0.2 * PROBE)).clip(-REACH, REACH)
+    found = np.abs(offsets) < REACH
+    points = points + offsets * found * normals
+    frames = np.stack([tangents, np.cross(normals, tangents) * np.sign(at[:, 9:]), normals], 1)
+    bumps = np.einsum("nij,nj->ni", frames, field.normal(points))
+    bumps = np.where(found & (bumps[:, 2:] > LEAST_COSINE), unitize(bumps), [0, 0, 1])
+    return np.c_[field.colour(points), (bumps + 1) / 2]

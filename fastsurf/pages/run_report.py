@@ -1,0 +1,50 @@
+"""A run's report.html."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+from trimesh import Trimesh
+
+from fastsurf.mesh.picture import Viewpoint
+from fastsurf.mesh.simplify import simplified
+from fastsurf.pages import page
+from fastsurf.pages.chart import chart
+from fastsurf.training.loop import Record
+
+SHOWN_FACES = 120_000
+
+
+def run_report(
+    title: str,
+    mesh: Trimesh,
+    viewpoint: Viewpoint,
+    preview: bytes,
+    previewed: str,
+    history: Sequence[Record],
+    metrics: Mapping[str, object],
+    config: str,
+) -> str:
+    small = simplified(mesh, SHOWN_FACES)
+    nearest = KDTree(mesh.vertices, balanced_tree=False, compact_nodes=False).query(small.vertices)[1]
+    centred = (small.vertices - small.bounds.mean(0)) @ viewpoint.axes().T
+    buffers = {
+        "positions": (centred / np.linalg.norm(centred, axis=1).max() * 32767).astype("<i2"),
+        "colours": np.asarray(mesh.visual.vertex_colors)[nearest, :3],  # type: ignore[union-attr]
+        "faces": np.asarray(small.faces).astype("<u4"),
+    }
+    names = dict.fromkeys(name for record in history for name in record.losses)
+    losses = {name: [(float(each.step), each.losses.get(name, 0)) for each in history] for name in names}
+    total = {"total": [(float(each.step), each.loss) for each in history]}
+    held_out = {"held-out views": [(float(each.step), each.psnr) for each in history if each.psnr is not None]}
+    return page(
+        "run.html",
+        title=title,
+        buffers={name: values.tobytes() for name, values in buffers.items()},
+        up=(viewpoint.axes() @ viewpoint.up).tolist(),
+        preview=preview,
+        previewed=previewed,
+        charts=[chart("step", "loss", total | losses, False, True), chart("step", "PSNR, dB", held_out, False, False)],
+        metrics={name.replace("_", " "): value for name, value in metrics.items() if value is not None},
+        config=config,
+    )

@@ -1,0 +1,93 @@
+"""Pictures of a model: colour, depth and normals for a camera, by volume rendering or from the surface point alone."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fastsurf.ops.records import Photos, Rays, camera_parts
+from fastsurf.render.model import Model
+from fastsurf.sampling.probe import Probe
+from fastsurf.scene.cameras import rotations_of
+
+
+class Picture(NamedTuple):
+    """In the unit sphere's frame. Depth and normal are zero where a ray meets no surface."""
+
+    colour: np.ndarray  # [height, width, 3], from 0 to 1
+    depth: np.ndarray  # [height, width], along the optical axis
+    normal: np.ndarray  # [height, width, 3]
+
+
+def every_nth_pixel(width: int, height: int, longest_side: int | None = None) -> Tensor:
+    """Columns and rows [rows, columns, 2]. Skipping pixels, unlike shrinking, keeps each one a photographed value."""
+    stride = math.ceil(max(width, height) / longest_side) if longest_side else 1
+    return torch.stack(
+        torch.meshgrid(*(torch.arange(0, n, stride).float() for n in (width, height)), indexing="xy"), -1
+    )
+
+
+@torch.no_grad()
+def picture(model: Model, camera: Tensor, pixels: Tensor, surface_only: bool = False) -> Picture:
+    """Through `pixels` [height, width, 2] of a camera [24]."""
+    camera, parts = camera.to(model.backend.device), []
+    for part in pixels.flatten(0, 1).to(camera.device).split(model.rays_at_once):
+        rays = model.backend.rays(camera[None], part.new_zeros(len(part), dtype=torch.int64), part)
+        colour, distance, gradient = (_from_surface if surface_only else _from_volume)(model, rays)
+        depth = distance * (rays.directions @ camera_parts(camera)[0][2, :3])
+        parts.append(torch.cat([colour.clamp(0, 1), depth[:, None], normalize(gradient, dim=-1)], 1).cpu())
+    values = torch.cat(parts).unflatten(0, pixels.shape[:2]).numpy()
+    return Picture(values[..., :3], values[..., 3], values[..., 4:])
+
+
+def _from_volume(model: Model, rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
+    """Colour [R, 3], distance [R] and gradient [R, 3]."""
+    trace, alpha, blend = model.render(rays)
+    hit = trace.samples.hit
+    return (
+        blend.colour,
+        trace.samples.depth * hit,
+        model.backend.composite(alpha, trace.geometry.gradient)[0] * hit[:, None],
+    )
+
+
+def _from_surface(model: Model, rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
+    samples = model.first_surface(rays)
+    hits = samples.hit.nonzero()[:, 0]
+    met = rays.part(hits)
+    points = met.at(samples.depth[hits, None])
+    geometry, nothing = model.field(points), torch.zeros_like(rays.origins)
+    colour = nothing.index_copy(0, hits, model.colour(points, geometry, met.directions)[:, 0])
+    probe = Probe(rays, model.field, model.grid, model.progress, None)
+    colour = model.background.behind(probe, colour, torch.ones_like(rays.near), samples.hit)
+    return colour, samples.depth * samples.hit, nothing.index_copy(0, hits, geometry.gradient[:, 0])
+
+
+def as_bytes(values: np.ndarray) -> np.ndarray:
+    return (values.clip(0, 1) * 255).round().astype(np.uint8)
+
+
+def normal_colours(shown: Picture, camera: Tensor) -> np.ndarray:
+    """[height, width, 3]: red is right, green is up and blue is towards the camera."""
+    axes = rotations_of(camera_parts(camera.cpu())[0][None].numpy())[0] * [[1], [-1], [-1]]
+    return (shown.normal @ axes.T + 1) / 2 * (shown.depth > 0)[..., None]
+
+
+def photographed(photos: Photos, view: int, pixels: Tensor) -> np.ndarray:
+    """Colour and mask [height, width, 4], from 0 to 1."""
+    first, width, _ = photos.frames[view].tolist()
+    return photos.pixels[(first + pixels[..., 1].long() * width + pixels[..., 0].long())].cpu().numpy() / np.float32(
+        255
+    )
+
+
+def preview(model: Model, photos: Photos, view: int, longest_side: int) -> np.ndarray:
+    """A photograph beside the model's colours and normals for its view: [height, 3 × width, 3] uint8."""
+    _, width, height = photos.frames[view].tolist()
+    pixels = every_nth_pixel(width, height, longest_side)
+    shown = picture(model, photos.cameras[view], pixels)
+    panels = photographed(photos, view, pixels)[..., :3], shown.colour * model.exposure.gain(view)
+    return as_bytes(np.hstack([*panels, normal_colours(shown, photos.cameras[view])]))

@@ -1,0 +1,86 @@
+"""A run's field as an ONNX graph from `points` [N, 3] to `level` [N], `normal` [N, 3] and `colour` [N, 3]."""
+
+import logging
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.functional import normalize
+
+from fastsurf.ops import PLAIN_BACKEND
+from fastsurf.render.surface import TrainedSurface
+from fastsurf.runs.run import Run
+from fastsurf.scene import Sphere
+
+EXAMPLE_POINTS = 37
+TABLE_ABOVE = 4096  # values; smaller arrays stay in float32
+BLOCK = 32  # values that share one scale in an 8-bit table
+
+
+def field_as_onnx(run: Run, precision: str) -> bytes:
+    with run.surface(PLAIN_BACKEND, "cpu") as surface, warnings.catch_warnings(action="ignore"):
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        example = (torch.zeros(EXAMPLE_POINTS, 3),)
+        program = torch.onnx.export(
+            _traced(surface, run.checkpoint.scene.sphere, example),
+            example,
+            input_names=["points"],
+            output_names=["level", "normal", "colour"],
+            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    if precision != "float32":
+        _store_tables_as(model.graph, precision)
+    onnx.checker.check_model(model)
+    return model.SerializeToString()
+
+
+def _traced(surface: TrainedSurface, sphere: Sphere, example: tuple[Tensor]) -> nn.Module:
+    """The exporter cannot differentiate, so the backward pass that gives the normal is recorded as plain operations."""
+    centre, model = torch.tensor(sphere.centre), surface.model.requires_grad_(False)
+
+    def query(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        with torch.no_grad():
+            inside = (points - centre) / sphere.radius
+            geometry = model.field(inside[:, None])
+            colour = surface.colour_of(inside, geometry)
+            return geometry.level[:, 0] * sphere.radius, normalize(geometry.gradient[:, 0], dim=-1), colour
+
+    return make_fx(query, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*example).eval()
+
+
+def _store_tables_as(graph: onnx.GraphProto, precision: str) -> None:
+    """Each becomes a smaller array and the nodes that restore it, which a runtime folds once as it loads."""
+    for stored in list(graph.initializer):
+        values, name = numpy_helper.to_array(stored), stored.name
+        if values.dtype != np.float32 or values.size < TABLE_ABOVE:
+            continue
+        if precision == "int8" and values.size % BLOCK == 0 and values.shape[-1] < BLOCK:
+            blocks = values.reshape(-1, BLOCK)
+            scales = (np.abs(blocks).max(1, keepdims=True) / 127).clip(1e-6).astype(np.float16)
+            whole = np.rint(blocks / scales).clip(-127, 127).astype(np.int8)
+            parts = {"whole": whole, "scales": scales, "shape": np.array(values.shape, np.int64)}
+            nodes = [
+                *(_widened(f"{name}.{part}", f"{name}.{part}.wide") for part in ("whole", "scales")),
+                helper.make_node("Mul", [f"{name}.whole.wide", f"{name}.scales.wide"], [f"{name}.blocks"]),
+                helper.make_node("Reshape", [f"{name}.blocks", f"{name}.shape"], [name]),
+            ]
+        else:
+            parts, nodes = {"half": values.astype(np.float16)}, [_widened(f"{name}.half", name)]
+        graph.initializer.remove(stored)
+        graph.initializer.extend(numpy_helper.from_array(array, f"{name}.{part}") for part, array in parts.items())
+        for node in reversed(nodes):
+            graph.node.insert(0, node)
+
+
+def _widened(source: str, target: str) -> onnx.NodeProto:
+    return helper.make_node("Cast", [source], [target], to=onnx.TensorProto.FLOAT)

@@ -1,0 +1,72 @@
+"""What a finished run leaves beside its checkpoint: the mesh, the report and the metrics."""
+
+import json
+import time
+from dataclasses import asdict
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+from trimesh import Trimesh
+
+from fastsurf.mesh.ground import share_cut_by_sphere
+from fastsurf.ops.records import camera_parts
+from fastsurf.pages.run_report import run_report
+from fastsurf.runs import files
+from fastsurf.runs.checkpoint import FORMAT_VERSION
+from fastsurf.runs.events import Meshing, Noted, Watcher
+from fastsurf.runs.run import Run
+from fastsurf.scene.cameras import rotations_of
+
+CUT_ABOVE = 0.002  # of the mesh's vertices, the ground aside
+
+
+def write_results(run: Run, watch: Watcher) -> Run:
+    settings, stored = run.settings, run.checkpoint
+    watch(Meshing(settings.mesh.resolution))
+    began = time.monotonic()
+    mesh = run.mesh(backend=settings.backend, device=settings.device)
+    files.write_mesh(mesh, run.mesh_path)
+    scores = [record.psnr for record in stored.position.history if record.psnr is not None]
+    metrics = {
+        "format": FORMAT_VERSION,
+        "steps": stored.position.step,
+        "stopped_early": stored.position.hurried_from is not None,
+        "loss": stored.position.loss,
+        "held_out_psnr": scores[-1] if scores else None,
+        "training_seconds": stored.position.seconds,
+        "meshing_seconds": time.monotonic() - began,
+        "masks": stored.scene.masked,
+        "sphere": asdict(stored.scene.sphere),
+        "cameras_turned_degrees": _median_turn(run),
+        "vertices": len(mesh.vertices),
+        "faces": len(mesh.faces),
+        "unseen_share": mesh.metadata["unseen_share"],
+    }
+    for note in _notes(run, mesh, _median_turn(run)):
+        watch(Noted(note))
+    title, picture = f"{settings.method} on {settings.scene.source}", (run.folder / files.PREVIEW).read_bytes()
+    shown = stored.scene.names[len(run.training_cameras) // 2]
+    page = run_report(title, mesh, run.viewpoint, picture, shown, stored.position.history, metrics, settings.to_yaml())
+    files.write_atomically(run.folder / files.REPORT, page.encode(errors="replace"))
+    files.write_atomically(run.folder / files.METRICS, json.dumps(metrics, indent=2).encode())  # last: it marks the end
+    return run
+
+
+def _median_turn(run: Run) -> float:
+    refined, given = run.training_cameras, run.checkpoint.tensors["cameras"][: len(run.training_cameras)]
+    if refined.equal(given):
+        return 0.0
+    after, before = (rotations_of(camera_parts(each)[0].double().numpy()) for each in (refined, given))
+    return float(np.degrees(np.median(Rotation.from_matrix(after @ before.transpose(0, 2, 1)).magnitude())))
+
+
+def _notes(run: Run, mesh: Trimesh, turn: float) -> list[str]:
+    scene, notes = run.checkpoint.scene, []
+    if turn:
+        notes.append(f"The cameras were refined, and turned by a median of {turn:.2f}°.")
+    if run.checkpoint.position.hurried_from is not None:
+        notes.append(f"Held-out views stopped improving, so the run ended at step {run.checkpoint.position.step}.")
+    inside = Trimesh(scene.sphere.from_user(mesh.vertices), mesh.faces, process=False)
+    if share_cut_by_sphere(inside, np.array(scene.up)) > CUT_ABOVE:
+        notes.append(f"The sphere, of {scene.sphere}, cuts the surface. If that is the object, widen it with --bounds.")
+    return notes

@@ -1,0 +1,78 @@
+"""Cameras to render a run from: its own views, a file's, or a turntable's."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from fastsurf.errors import FastsurfError
+from fastsurf.mesh.picture import Viewpoint
+from fastsurf.ops.records import camera_parts
+from fastsurf.runs.run import Run
+from fastsurf.scene.cameras import normalised, resizing
+from fastsurf.scene.layouts import read_viewpoints
+
+LARGEST_SIDE = 8192
+ORBIT, ORBIT_FOCAL, ROOM_FOCAL = 3.0, 1.6, 0.6  # radii from the centre, and focal lengths in picture widths
+STEEPEST = 0.6  # the sine of the turntable's elevation
+
+
+class Shot(NamedTuple):
+    name: str
+    projection: np.ndarray  # [3, 4], from the unit sphere's frame
+    size: tuple[int, int]
+    view: int | None = None  # if it was trained on, and so has an exposure
+
+    def resized(self, longest_side: int | None) -> "Shot":
+        side = longest_side or max(self.size)
+        if side > LARGEST_SIDE:
+            raise FastsurfError(f"A render may be {LARGEST_SIDE} pixels a side at most, not {side}. Give --side.")
+        width, height = (max(round(each * side / max(self.size)), 1) for each in self.size)
+        return self._replace(projection=resizing(self.size, (width, height)) @ self.projection, size=(width, height))
+
+
+def of_views(run: Run, wanted: list[str] | None) -> list[Shot]:
+    """Numbers count the scene's views in its own order, held-out ones included."""
+    stored, trained = run.checkpoint, len(run.training_cameras)
+    cameras = [*run.training_cameras, *stored.tensors["cameras"][trained:]]
+    frames = stored.tensors["frames"].tolist()
+    shots = [
+        Shot(
+            stored.scene.names[n],
+            camera_parts(cameras[n])[0].double().numpy(),
+            (width, height),
+            n if n < trained else None,
+        )
+        for n, (_, width, height) in sorted(enumerate(frames), key=lambda pair: pair[1])
+    ]
+    by_name = {name: shot for shot in shots for name in (Path(shot.name).stem, shot.name)}
+    by_name |= {str(number): shot for number, shot in enumerate(shots)}
+    if unknown := [name for name in wanted or [] if name not in by_name]:
+        raise FastsurfError(
+            f"There is no view '{unknown[0]}'. Give 0 to {len(shots) - 1}, or a name like {shots[0].name}."
+        )
+    return [by_name[name] for name in wanted] if wanted else shots
+
+
+def from_file(run: Run, path: Path) -> list[Shot]:
+    """In the scene's own frame, as pinholes."""
+    usual = of_views(run, None)[0].size
+    views, to_user = read_viewpoints(path, usual), run.checkpoint.scene.sphere.matrix()
+    return [Shot(view.image.name, normalised(view.projection[None] @ to_user)[0], view.size or usual) for view in views]
+
+
+def turntable(run: Run, count: int, side: int) -> list[Shot]:
+    """Once round, from where the typical camera stood. In a room it turns on the spot."""
+    (up, towards), room, side = run.viewpoint, run.checkpoint.scene.room, side + side % 2  # video wants even sides
+    level = np.cross(run.viewpoint.axes()[0], up)
+    rise = 0 if room else np.clip(towards @ up / np.linalg.norm(towards), -STEEPEST, STEEPEST)
+    focal, middle = side * (ROOM_FOCAL if room else ORBIT_FOCAL), (side - 1) / 2
+    lens, shots = np.array([[focal, 0, middle], [0, focal, middle], [0, 0, 1]]), []
+    for number in range(count):
+        eye = Rotation.from_rotvec(up * 2 * np.pi * number / count).apply(level * np.sqrt(1 - rise**2) + up * rise)
+        rotation = Viewpoint(up, eye).axes() * [[1], [-1], [-1]]
+        shots.append(
+            Shot(f"{number:04}", lens @ np.c_[rotation, [0, 0, 0 if room else ORBIT]], (side, side)).resized(None)
+        )
+    return shots

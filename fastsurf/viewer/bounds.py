@@ -1,0 +1,66 @@
+"""The sphere, which can be dragged, resized and saved as a config for training."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import yaml
+
+from fastsurf.errors import FastsurfError
+from fastsurf.runs.files import folder_name, write_atomically
+from fastsurf.scene import SceneSettings, Sphere
+
+if TYPE_CHECKING:
+    from viser import ViserServer
+
+RINGS, SEGMENTS = 6, 64
+INK = (255, 60, 160)
+
+
+class BoundsEditor:
+    def __init__(self, server: "ViserServer", settings: SceneSettings, sphere: Sphere) -> None:
+        self._settings, self._sphere = settings, sphere
+        self._handle = server.scene.add_transform_controls(
+            "/sphere", scale=0.5, disable_rotations=True, depth_test=False
+        )
+        self._rings = server.scene.add_line_segments("/sphere/rings", _rings(), INK)
+        step = 10 ** np.floor(np.log10(sphere.radius) - 3)
+        with server.gui.add_folder("Sphere"):
+            self._centre = server.gui.add_vector3("Centre", sphere.centre, step=step)
+            self._radius = server.gui.add_number("Radius", sphere.radius, min=step, step=step)
+            server.gui.add_button("Save for training").on_click(lambda _: self._save())
+            self._command = server.gui.add_text("Then run", "", multiline=True, visible=False)
+        self._handle.on_update(lambda _: self._dragged())
+        for field in (self._centre, self._radius):
+            field.on_update(lambda event: self._typed() if event.client else None)
+
+    def _dragged(self) -> None:
+        self._centre.value = Sphere.around(self._sphere.to_user(self._handle.position), 1).centre
+
+    def _typed(self) -> None:
+        self._handle.position = self._sphere.from_user(np.array(self._centre.value))
+        self._rings.points = _rings() * self._radius.value / self._sphere.radius
+
+    def _save(self) -> None:
+        """Under runs/, since the scene's folder is the user's own."""
+        path = Path("runs", f"{folder_name(Path(self._settings.source).name)}-bounds.yaml")
+        try:
+            chosen = Sphere.around(np.array(self._centre.value), self._radius.value)
+            scene = self._settings.model_dump(exclude_defaults=True) | {"bounds": [*chosen.centre, chosen.radius]}
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, yaml.safe_dump({"scene": scene}, allow_unicode=True).encode())
+            message = shlex.join(["fastsurf", "train", "--config", str(path)])
+        except (FastsurfError, OSError) as error:
+            message = f"Not saved: {error}"
+        self._command.value, self._command.visible = message, True
+        print(message, flush=True)
+
+
+def _rings() -> np.ndarray:
+    """Segments [N, 2, 3] of the equator and a few meridians."""
+    turns = np.linspace(0, 2 * np.pi, SEGMENTS + 1)[:, None]
+    level = [np.array([np.cos(angle), np.sin(angle), 0]) for angle in np.arange(RINGS) * np.pi / RINGS]
+    planes = [(level[0], level[RINGS // 2]), *((each, np.array([0, 0, 1])) for each in level)]
+    rings = np.stack([np.cos(turns) * first + np.sin(turns) * second for first, second in planes])
+    return np.stack([rings[:, :-1], rings[:, 1:]], 2).reshape(-1, 2, 3).astype(np.float32)

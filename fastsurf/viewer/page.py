@@ -1,0 +1,120 @@
+"""One viser page. Everything on it is in the unit sphere's frame."""
+
+import contextlib
+import io
+import socket
+import time
+from typing import Self
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from fastsurf.errors import FastsurfError, need
+from fastsurf.ops.records import Photos, camera_parts
+from fastsurf.render.pictures import as_bytes, every_nth_pixel, photographed
+from fastsurf.render.surface import TrainedSurface
+from fastsurf.runs.events import Event, Started, Stepped
+from fastsurf.scene import Scene, SceneSettings, Sphere
+from fastsurf.scene.cameras import rotations_of
+from fastsurf.training.loop import Position
+from fastsurf.viewer.bounds import BoundsEditor
+
+LOOPBACK, USUAL_PORT = "127.0.0.1", 8080
+THUMBNAIL, MOST_CAMERAS = 160, 200
+LIVE_RESOLUTION = 112
+WATCHING_SHARE = 0.05  # of the time; the surface is redrawn only as often as that allows
+PROGRESS_EVERY_SECONDS = 0.5
+
+
+class Viewer:
+    def __init__(self, host: str | None = None, port: int | None = None) -> None:
+        need("viewer", "The viewer", "viser")
+        import viser
+
+        host, port = host or LOOPBACK, USUAL_PORT if port is None else port
+        _check_address(host, port)
+        with contextlib.redirect_stdout(io.StringIO()):  # its banner
+            self._server = viser.ViserServer(host, port, label="fastsurf", verbose=False)
+        self.address = f"http://{host}:{self._server.get_port()}"
+        gui = self._server.gui
+        gui.configure_theme(show_share_button=False, show_logo=False)  # sharing would tunnel the page to the internet
+        self._status, self._bar = gui.add_text("Progress", "", disabled=True), gui.add_progress_bar(0, visible=False)
+        self._cameras = self._server.scene.add_frame("/cameras", show_axes=False)
+        shown = gui.add_checkbox("Cameras", True)
+        shown.on_update(lambda _: setattr(self._cameras, "visible", shown.value))
+        self._redraw_at = self._report_at = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            self._server.stop()
+
+    def watch(self, event: Event) -> None:
+        """Follows a run in this process. With nobody looking, it costs nothing."""
+        match event:
+            case Started(_, _, scene):
+                self.show_scene(scene)
+            case Stepped(position, surface) if self._server.get_clients():
+                if (began := time.monotonic()) > self._report_at:
+                    self.show_progress(position)
+                    self._report_at = began + PROGRESS_EVERY_SECONDS
+                if began > self._redraw_at:
+                    self.show_surface(surface, LIVE_RESOLUTION)
+                    self._redraw_at = began + (time.monotonic() - began) / WATCHING_SHARE
+
+    def show_scene(self, scene: Scene) -> None:
+        photos = scene.photos
+        self.show_setting(scene.settings, scene.sphere, scene.up, photos.cameras, photos.frames, photos)
+        if len(points := scene.evidence.points.numpy()):
+            self._server.scene.add_point_cloud("/points", points, (90, 90, 90), point_size=0.004)
+
+    def show_setting(
+        self,
+        settings: SceneSettings,
+        sphere: Sphere,
+        up: tuple[float, float, float],
+        cameras: Tensor,
+        frames: Tensor,
+        photos: Photos | None,
+    ) -> None:
+        self._server.scene.set_up_direction(up)
+        projections, _, centres = (part.double().numpy() for part in camera_parts(cameras))
+        self._server.initial_camera.up = up
+        self._server.initial_camera.position = centres[0] * 1.5 + 0.8 * np.array(up)
+        for view in range(0, len(cameras), len(cameras) // MOST_CAMERAS + 1):
+            rotation, (_, width, height) = rotations_of(projections[view, None])[0], frames[view].tolist()
+            pixels = every_nth_pixel(width, height, THUMBNAIL)
+            self._server.scene.add_camera_frustum(
+                f"/cameras/{view}",
+                fov=2 * np.arctan(height / 2 / (projections[view, 1, :3] @ rotation[1])),
+                aspect=width / height,
+                scale=0.05 * max(float(np.median(np.linalg.norm(centres, axis=1))), 1),
+                image=as_bytes(photographed(photos, view, pixels)[..., :3]) if photos else None,
+                wxyz=np.roll(Rotation.from_matrix(rotation.T).as_quat(), 1),
+                position=centres[view],
+            )
+        BoundsEditor(self._server, settings, sphere)
+
+    def show_progress(self, now: Position) -> None:
+        self._status.value = f"{now.progress:.0%}, step {now.step}, loss {now.loss:.4f}"
+        self._bar.value, self._bar.visible = 100 * now.progress, True
+
+    def show_surface(self, surface: TrainedSurface, resolution: int) -> None:
+        with contextlib.suppress(FastsurfError):  # there is none yet
+            mesh = surface.mesh(resolution, keep_unseen=resolution <= LIVE_RESOLUTION)
+            self._server.scene.add_mesh_simple("/surface", mesh.vertices, mesh.faces, color=(205, 195, 180))
+
+
+def _check_address(host: str, port: int) -> None:
+    """viser would try port after port on an address that can never work."""
+    try:
+        family, *_, address = socket.getaddrinfo(host, 0, flags=socket.AI_PASSIVE)[0]
+        with socket.socket(family) as trial:
+            trial.bind(address)
+    except OSError as error:
+        raise FastsurfError(f"The viewer cannot listen on {host}: {error.strerror}.") from error
+    if not 0 <= port < 2**16:
+        raise FastsurfError(f"A port is a number from 0 to 65535, not {port}.")
