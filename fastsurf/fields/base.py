@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from fastsurf.ops import Backend
 from fastsurf.ops.records import Band, Geometry, Rays, Samples
 
-ROOM_START_RADIUS = 0.9  # of the hollow that a room starts from
 
 
 class GeometryField(nn.Module, ABC):

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fastsurf.config import PositiveSchedule, Settings, scheduled
-from fastsurf.fields.base import ROOM_START_RADIUS, GeometryField
+from fastsurf.fields.base import GeometryField
 from fastsurf.ops import Backend
 from fastsurf.ops.parameters import ROW_WIDTH, FieldParameters, field_shapes, grid_levels, layers, weight_count
 from fastsurf.ops.records import Band, Geometry, Rays, Samples
@@ -24,9 +24,9 @@ class HashFieldSettings(Settings):
 
 
 class HashField(GeometryField):
-    def __init__(self, settings: HashFieldSettings, room: bool, backend: Backend, generator: torch.Generator) -> None:
+    def __init__(self, settings: HashFieldSettings, hollow: float | None, backend: Backend, generator: torch.Generator) -> None:
         super().__init__(backend)
-        self.settings, self.start_radius = settings, -ROOM_START_RADIUS if room else settings.start_radius
+        self.settings, self.start_radius = settings, -hollow if hollow else settings.start_radius
         self.levels = grid_levels(settings.levels, settings.coarsest, settings.finest, settings.log2_rows)
         self.active_levels = settings.levels
         self.table = nn.Parameter(backend.zeros(self.levels[-1].end_row, ROW_WIDTH))

@@ -11,8 +11,9 @@ from torch.nn.functional import normalize, softplus
 from torch.nn.utils.parametrizations import weight_norm
 
 from fastsurf.config import Settings
-from fastsurf.fields.base import ROOM_START_RADIUS, GeometryField
+from fastsurf.fields.base import GeometryField
 from fastsurf.ops import Backend
+from fastsurf.ops.devices import CPU, keep_freed_memory
 from fastsurf.ops.records import Geometry
 
 POSITION_OCTAVES, DIRECTION_OCTAVES, BACKDROP_OCTAVES = 6, 4, 10
@@ -40,13 +41,15 @@ def encoded_size(dimensions: int, octaves: int) -> int:
 
 
 class MlpField(GeometryField):
-    def __init__(self, settings: MlpSettings, room: bool, backend: Backend) -> None:
+    def __init__(self, settings: MlpSettings, hollow: float | None, backend: Backend) -> None:
         super().__init__(backend)
+        if backend.device == CPU:
+            keep_freed_memory()
         width, position = settings.width, encoded_size(3, POSITION_OCTAVES)
         outputs = [width - position * (index + 1 == SKIP) for index in range(DEPTH)] + [1 + width]
         layers = [nn.Linear(width if index else position, size) for index, size in enumerate(outputs)]
         if settings.start_radius:
-            _start_as_sphere(layers, -ROOM_START_RADIUS if room else settings.start_radius)
+            _start_as_sphere(layers, -hollow if hollow else settings.start_radius)
         self.layers = nn.ModuleList(map(weight_norm, layers))
 
     def outputs(self, points: Tensor) -> Tensor:

@@ -15,8 +15,10 @@ from trimesh.visual import TextureVisuals
 from trimesh.visual.material import PBRMaterial, SimpleMaterial
 
 from fastsurf.errors import FastsurfError, need
+from fastsurf.mesh.texture import unit_normals
 
 FORMATS, WITH_TEXTURES = ("ply", "obj", "glb", "stl", "3mf", "off"), ("glb", "obj")
+VERTEX_DATA, INDEX_DATA = 34962, 34963  # glTF's numbers
 
 
 def format_of(name: str, texture: bool = False) -> str:
@@ -41,9 +43,8 @@ def mesh_files(mesh: Trimesh, name: str) -> dict[str, bytes]:
 
 def _glb(mesh: Trimesh) -> bytes:
     """The vertices stay in the user's frame, and their node turns them so that +Y is up."""
-    normals = np.where(mesh.vertex_normals.any(1, keepdims=True), mesh.vertex_normals, [0, 0, 1])
-    shown = Trimesh(mesh.vertices, mesh.faces, vertex_normals=normals, process=False)
-    shown.vertex_attributes.update(mesh.vertex_attributes)
+    shown = Trimesh(mesh.vertices, mesh.faces, process=False)
+    shown.vertex_attributes.update(mesh.vertex_attributes, NORMAL=unit_normals(mesh).astype(np.float32))
     if isinstance(mesh.visual, TextureVisuals):
         shown.visual = mesh.visual.copy()
     else:
@@ -53,13 +54,16 @@ def _glb(mesh: Trimesh) -> bytes:
         shown.visual = TextureVisuals(material=PBRMaterial(metallicFactor=0, roughnessFactor=1))
     scene = Scene()
     scene.add_geometry(shown, "surface", transform=align_vectors(mesh.metadata.get("up", [0, 1, 0]), [0, 1, 0]))
-    return export_glb(scene, include_normals=True, tree_postprocessor=_with_standard_names)
+    return export_glb(scene, include_normals=False, tree_postprocessor=_with_standard_names)
 
 
 def _with_standard_names(tree: dict[str, Any]) -> None:
-    """trimesh takes every added attribute for a custom one."""
+    """trimesh takes every added attribute for a custom one, and does not say what its buffers are for."""
     primitive = tree["meshes"][0]["primitives"][0]
     primitive["attributes"] = {name.lstrip("_"): accessor for name, accessor in primitive["attributes"].items()}
+    targets = dict.fromkeys(primitive["attributes"].values(), VERTEX_DATA) | {primitive["indices"]: INDEX_DATA}
+    for accessor, target in targets.items():
+        tree["bufferViews"][tree["accessors"][accessor]["bufferView"]]["target"] = target
 
 
 def _textured_obj(mesh: Trimesh, name: str) -> dict[str, bytes]:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import fft, ndimage
+from scipy.spatial import KDTree
 from trimesh import Trimesh
+from trimesh.util import unitize
 
 from fastsurf.errors import FastsurfError
 from fastsurf.mesh.blocks import Level
@@ -93,4 +95,11 @@ def _manifold(mesh: Trimesh) -> "Manifold":
 
 def _mesh(solid: "Manifold") -> Trimesh:
     parts = solid.to_mesh64()
-    return Trimesh(np.array(parts.vert_properties), np.array(parts.tri_verts), process=False)
+    vertices, faces = np.array(parts.vert_properties), np.array(parts.tri_verts, np.int64)
+    # STL joins faces by position alone, so vertices that touch are drawn apart, each towards its own neighbours.
+    touching = np.unique(KDTree(vertices).query_pairs(SLIVER / 4, output_type="ndarray"))
+    pulls = np.zeros_like(vertices)
+    np.add.at(pulls, faces, vertices[faces].mean(1, keepdims=True) - vertices[faces])
+    scatter = np.random.default_rng(0).normal(0, 0.2, (len(touching), 3))
+    vertices[touching] += 2 * SLIVER * (unitize(pulls[touching]) + scatter)
+    return Trimesh(vertices, faces, process=False)

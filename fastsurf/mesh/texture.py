@@ -28,8 +28,7 @@ class Appearance(Protocol):
 def textured(mesh: Trimesh, field: Appearance, to_user: np.ndarray) -> Trimesh:
     """Moved by the similarity `to_user` [3, 4], with its tangents [N, 4] in `vertex_attributes`."""
     originals, faces, uv = _unwrapped(mesh)
-    vertices, normals = np.asarray(mesh.vertices)[originals], np.asarray(mesh.vertex_normals)[originals]
-    normals = np.where(normals.any(1, keepdims=True), normals, [0, 0, 1])
+    vertices, normals = np.asarray(mesh.vertices)[originals], unit_normals(mesh)[originals]
     tangents = _tangents(vertices, normals, faces, uv)
     texels = np.c_[uv[:, 0], 1 - uv[:, 1]] * SIDE - 0.5
     owners, gaps, nearest = _owners(texels[faces])
@@ -52,6 +51,12 @@ def textured(mesh: Trimesh, field: Appearance, to_user: np.ndarray) -> Trimesh:
         visual=TextureVisuals(uv, material),
         process=False,
     )
+
+
+def unit_normals(mesh: Trimesh) -> np.ndarray:
+    """At the vertices, even those whose faces have no area or cancel out."""
+    normals = np.asarray(mesh.vertex_normals)
+    return np.where(np.linalg.norm(normals, axis=1, keepdims=True) > 0.5, normals, [0.0, 0.0, 1.0])
 
 
 def _unwrapped(mesh: Trimesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,7 @@
 """From what the user typed to a device that exists."""
 
+import ctypes
+import platform
 import re
 
 import torch
@@ -7,6 +9,7 @@ import torch
 from fastsurf.errors import FastsurfError
 
 CPU = torch.device("cpu")
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def devices() -> list[torch.device]:
@@ -39,3 +42,10 @@ def why_no_gpu() -> str:
     if torch.version.cuda is None:
         return f"torch {torch.__version__} was built without CUDA; if you have an NVIDIA GPU, install a CUDA build."
     return "torch finds no NVIDIA GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, and in Docker give --gpus all."
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and paging it in again can double a full MLP's step."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, value in ((M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, -1)):
+            ctypes.CDLL(None).mallopt(parameter, value)

@@ -12,11 +12,12 @@ from fastsurf.fields.base import GeometryField
 from fastsurf.fields.hashed import HashField, HashFieldSettings
 from fastsurf.fields.mlp import MlpColour, MlpField, MlpSettings
 from fastsurf.ops import Backend
-from fastsurf.ops.records import Band, Rays, Samples
+from fastsurf.ops.records import Band, Rays, Samples, camera_parts
 from fastsurf.render.blending import Blend, GridBlender, PaperBlender
 from fastsurf.sampling.occupancy import MarchSettings, OccupancyGrid
 from fastsurf.sampling.probe import Probe
 
+HOLLOW_MARGIN, SMALLEST_HOLLOW, LARGEST_HOLLOW = 1.15, 0.25, 0.9
 RAYS_AT_ONCE = {"hashed": 16_384, "mlp": 128}  # when rendering pictures; a ray through the MLPs takes 100 samples
 
 
@@ -33,7 +34,13 @@ class Staging(NamedTuple):
 
     views: int
     masked: bool  # by silhouettes, so that there is no backdrop to model
-    room: bool  # seen from inside
+    hollow: float | None  # the radius of the inside-out sphere that a room starts from
+
+    @classmethod
+    def of(cls, cameras: Tensor, masked: bool, room: bool) -> "Staging":
+        """A wall is carved back far more surely than it is grown, so the hollow only just holds the cameras."""
+        reach = HOLLOW_MARGIN * float(camera_parts(cameras)[2].norm(dim=-1).max())
+        return cls(len(cameras), masked, min(max(reach, SMALLEST_HOLLOW), LARGEST_HOLLOW) if room else None)
 
 
 class Rendering(NamedTuple):
@@ -53,11 +60,11 @@ class Model(nn.Module):
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             if isinstance(field := settings.field, MlpSettings):
-                self.field, self.colour = MlpField(field, staging.room, backend), MlpColour(field)
+                self.field, self.colour = MlpField(field, staging.hollow, backend), MlpColour(field)
                 self.background = PaperBlender(field, staging.masked, backend)
             else:
                 generator = torch.Generator(backend.device).manual_seed(seed)
-                self.field = HashField(field, staging.room, backend, generator)
+                self.field = HashField(field, staging.hollow, backend, generator)
                 self.colour, self.background = ColourField(backend, generator), GridBlender(staging.masked, backend)
             self.estimator = estimator_type(settings.method)(settings.estimator)
         self.exposure = Exposure(staging.views, backend.device)

@@ -67,7 +67,7 @@ def resume(folder: Path, watch: Watcher, backend_name: str | None, device: str |
 
 
 def new_trainer(settings: RunSettings, scene: Scene, backend: Backend) -> Trainer:
-    model = Model(settings, Staging(len(scene.photos.frames), scene.masked, scene.room), backend, settings.seed)
+    model = Model(settings, Staging.of(scene.photos.cameras, scene.masked, scene.room), backend, settings.seed)
     return Trainer(settings.train, model, scene, settings.seed)
 
 

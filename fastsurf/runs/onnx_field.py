@@ -23,14 +23,15 @@ BLOCK = 32  # values that share one scale in an 8-bit table
 
 def field_as_onnx(run: Run, precision: str) -> bytes:
     with run.surface(PLAIN_BACKEND, "cpu") as surface, warnings.catch_warnings(action="ignore"):
-        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        for talkative in ("torch.onnx", "onnxscript"):
+            logging.getLogger(talkative).setLevel(logging.ERROR)
         example = (torch.zeros(EXAMPLE_POINTS, 3),)
         program = torch.onnx.export(
             _traced(surface, run.checkpoint.scene.sphere, example),
             example,
             input_names=["points"],
             output_names=["level", "normal", "colour"],
-            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+            dynamic_shapes=({0: "N"},),
             dynamo=True,
             verbose=False,
         )

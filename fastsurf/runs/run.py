@@ -93,7 +93,8 @@ class Run:
         stored, views = self.checkpoint, len(self.training_cameras)
         with using_backend(self.settings.backend_for(backend), device) as ops:
             if not (model := self._models.get((backend, device))):
-                model = Model(self.settings, Staging(views, stored.scene.masked, stored.scene.room), ops)
+                staging = Staging.of(stored.tensors["cameras"][:views], stored.scene.masked, stored.scene.room)
+                model = Model(self.settings, staging, ops)
                 stored.restore(model, "model.")
                 model.advance(stored.position.progress)
                 model.expire_grid()

@@ -13,7 +13,8 @@ OVERLAP_COSINE = 0.85
 LEAST_CORRELATION, LEAST_CONTRAST = 0.9, 2.0
 LEAST_MATCHED = 0.02  # of the pixels,
 CLEARLY_MORE = 1.5  # and this many times what the same cameras, turned to face the other way, match
-WALL_MARGIN = 1.3
+WALL_MARGIN = 1.4
+FARTHEST = 2.0  # times the median distance; matches beyond are mostly false
 
 
 def room_around(projections: np.ndarray, points: np.ndarray) -> Sphere:
@@ -40,7 +41,9 @@ def wall_points(images: list[np.ndarray], projections: np.ndarray) -> tuple[np.n
         np.concatenate([np.empty((0, 3)), *(_matches([images[v] for v in pair], cameras[[*pair]]) for pair in pairs)])
         for cameras in (projections, turned)
     )
-    return points, len(points) > max(CLEARLY_MORE * len(others), LEAST_MATCHED * len(pairs) * THUMBNAIL**2)
+    distances = np.linalg.norm(points - centres.mean(0), axis=1)
+    near = distances < FARTHEST * np.median(distances) if len(points) else slice(None)
+    return points[near], len(points) > max(CLEARLY_MORE * len(others), LEAST_MATCHED * len(pairs) * THUMBNAIL**2)
 
 
 def _middling(baselines: np.ndarray) -> int:

@@ -24,6 +24,7 @@ class Batch(NamedTuple):
 
 
 class PixelSampler(nn.Module):
+    usable: Tensor  # [V] bool
     record: Tensor  # [tiles, 2], summed error and rays
     cumulative: Tensor  # [tiles] float64 where the device has it, the chance of drawing this tile or an earlier one
 
@@ -36,6 +37,7 @@ class PixelSampler(nn.Module):
         self._views = torch.arange(len(self._boxes), device=backend.device) // TILES
         rays = backend.rays(photos.cameras, self._views, self._boxes[:, :2] + self._boxes[:, 2:] / 2)
         self._even = (rays.far > rays.near).to(torch.float32 if backend.device.type == "mps" else torch.float64)
+        self.register_buffer("usable", torch.ones(len(photos.frames), dtype=torch.bool, device=backend.device))
         self.register_buffer("record", torch.zeros(len(self._boxes), 2, device=backend.device))
         self.register_buffer("cumulative", self._even.cumsum(0) / self._even.sum())
 
@@ -69,7 +71,8 @@ class PixelSampler(nn.Module):
         """`focus` is the share of rays that follow the error; the rest spread evenly."""
         total, rays = self.record.unbind(1)
         typical = total.sum() / rays.sum().clamp(min=1) + 1e-9
-        error = (total + typical) / (rays + 1) * self._even
-        chances = torch.lerp(self._even / self._even.sum(), error / error.sum(), focus)
+        even = self._even * self.usable.repeat_interleave(TILES)
+        error = (total + typical) / (rays + 1) * even
+        chances = torch.lerp(even / even.sum(), error / error.sum(), focus)
         self.cumulative = chances.cumsum(0)
         self.record *= MEMORY

@@ -13,7 +13,7 @@ def test_the_grid_skips_most_of_space_and_changes_no_hit():
     origins = normalize(torch.randn(2000, 3), dim=-1) * 3
     rays = Rays.through_sphere(origins, normalize(torch.randn(2000, 3) * 0.3 - origins, dim=-1))
     with using_backend("cpu") as backend:
-        field = HashField(settings.field, False, backend, torch.Generator().manual_seed(0))
+        field = HashField(settings.field, None, backend, torch.Generator().manual_seed(0))
         field.table.data[: field.levels[1].end_row].normal_(std=0.05)
         grid, arguments = (
             OccupancyGrid(settings.march, backend.device),

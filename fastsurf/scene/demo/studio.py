@@ -67,7 +67,8 @@ def _trace(subject: Subject, origin: Tensor, directions: Tensor) -> Tensor:
     with torch.enable_grad():
         points = (origin + depth[hit, None] * directions[hit]).requires_grad_()
         normals = normalize(torch.autograd.grad(subject.solid.level(points).sum(), points)[0], dim=-1)
-    paint = torch.tensor([0.75, 0.55, 0.4]) + 0.13 * subject.pattern * _noise(points.detach(), 80.0, 4.0)
+    pattern = _noise(points.detach(), 80.0, 1.2 if subject.from_inside else 4.0)  # finer on walls, which are near
+    paint = torch.tensor([0.75, 0.55, 0.4]) + 0.13 * subject.pattern * pattern
     light = 0.45 + (normals @ LIGHTS.T).clamp(min=0) @ torch.tensor([0.55, 0.3, 0.25])
     mirrored = directions[hit] - 2 * (directions[hit] * normals).sum(-1, keepdim=True) * normals
     colours[hit] = paint * light[:, None] + subject.gloss * ((mirrored @ LIGHTS.T).clamp(min=0.1) ** 24).sum(

@@ -24,16 +24,20 @@ class Round(NamedTuple):
 
 ROUNDS = (
     Round(0.06, 0.012, True),
-    Round(0.09, 0.008, False),
-    Round(0.13, 0.004, True),
-    Round(0.18, 0.003, False),
-    Round(0.25, 0.002, False),
+    Round(0.07, 0.024, False),
+    Round(0.08, 0.016, False),
+    Round(0.10, 0.012, False),
+    Round(0.12, 0.008, False),
+    Round(0.14, 0.004, True),
+    Round(0.19, 0.003, False),
+    Round(0.26, 0.002, False),
     Round(0.35, 0.002, False),
 )
 POINTS_A_VIEW, FEWEST_POINTS, MOST_POINTS = 50, 1500, 12_000
 TESTING_SHARE = 0.4  # of those points
 SOURCES, NEIGHBOURS = 9, 20
 FEWEST_MATCHES = 15  # for each view
+LOST_FROM_PITCH, LOST_BELOW = 0.004, 0.05  # a view with this share of the usual matches is still wrong, and is left out
 WRONG_ABOVE = 1.4  # cameras are wrong if the error is this many times what adjustment leaves,
 LEAST_ERROR = 0.3  # and at least this many pixels
 
@@ -70,6 +74,8 @@ class CameraRefiner(nn.Module):
         if not trusted or result.error_before > max(WRONG_ABOVE * result.error_after, LEAST_ERROR * pixel):
             self.cameras.copy_(result.cameras)
             self.moved.fill_(True)
+            if ROUNDS[done].pitch <= LOST_FROM_PITCH:
+                pixels.usable.copy_(result.inliers >= LOST_BELOW * result.inliers.median())
 
     def _surface_points(
         self, model: Model, pixels: PixelSampler, count: int, generator: torch.Generator
@@ -80,7 +86,7 @@ class CameraRefiner(nn.Module):
         chosen = hits[:: max(len(hits) // count, 1)][:count]
         points = batch.rays.at(samples.depth[:, None])[chosen, 0]
         normals, views = normalize(model.field(points).gradient, dim=-1), batch.views[chosen]
-        near = nearest_views(self.cameras, NEIGHBOURS, model.staging.room)[views]
+        near = nearest_views(self.cameras, NEIGHBOURS, bool(model.staging.hollow))[views]
         facing = (normalize(camera_parts(self.cameras)[2][near] - points[:, None], dim=-1) * normals[:, None]).sum(-1)
         order = facing + torch.rand(facing.shape, generator=generator, device=facing.device)
         sources = near.gather(1, order.topk(min(SOURCES, near.shape[1])).indices)

@@ -6,7 +6,8 @@ Matches cannot tell where the whole scene is, or how large, so that tie alone ke
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import torch
+from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 from torch import Tensor
@@ -15,7 +16,7 @@ from fastsurf.ops.records import camera_parts
 from fastsurf.scene.cameras import UNIT_SPHERE, centres_of, packed_cameras, rotations_of
 from fastsurf.training.cameras.matching import Matches
 
-TURN, SHIFT, ZOOM = 0.01, 0.03, 0.01  # how far the given cameras are likely to be off: in radians, radii and log focal
+TURN, SHIFT, ZOOM = 0.02, 0.06, 0.01  # how far the given cameras are likely to be off: in radians, radii and log focal
 POINT_SHIFT = 0.3
 SCATTER = 3.0  # times the median error: the scale beyond which a match counts for less
 POINT_STEPS, JOINT_STEPS = 3, 8
@@ -25,6 +26,7 @@ class Adjusted(NamedTuple):
     cameras: Tensor  # [V, 24]
     error_before: float  # the median, in radii across the line of sight, with the points alone adjusted
     error_after: float
+    inliers: Tensor  # [V], each view's matches that fit
 
 
 class _Cameras(NamedTuple):
@@ -66,7 +68,9 @@ def adjust(current: Tensor, original: Tensor, matches: Matches) -> Adjusted:
         errors, by_camera, by_point = _linearised(cameras, points[owners], views, matches.pixels.numpy())
         sizes = np.linalg.norm(errors, axis=1)
         medians.append(float(np.median(sizes)))
-        weights = 1 / np.hypot(SCATTER * medians[-1] + 1e-9, sizes)[:, None, None]
+        # A view that is far off has only large errors, which are then no outliers.
+        usual = np.maximum(ndimage.median(sizes, views, np.arange(len(current)))[views], medians[-1])
+        weights = 1 / np.hypot(SCATTER * medians[-1] + 1e-9, sizes * medians[-1] / (usual + 1e-12))[:, None, None]
         residuals, by_camera, by_point = (errors[..., None] * weights).ravel(), by_camera * weights, by_point * weights
         blocks = np.tile(np.eye(3) / POINT_SHIFT**2, (len(points), 1, 1))
         np.add.at(blocks, owners, by_point.transpose(0, 2, 1) @ by_point)
@@ -82,7 +86,8 @@ def adjust(current: Tensor, original: Tensor, matches: Matches) -> Adjusted:
             change = -spsolve(sparse.csc_array(reduced), slope)
             cameras, residuals = cameras.moved(change), residuals + of_cameras @ change
         points = points - (inverse @ (of_points.T @ residuals)).reshape(-1, 3)
-    return Adjusted(cameras.packed(), medians[POINT_STEPS], medians[-1])
+    inliers = torch.tensor(np.bincount(views, sizes < SCATTER * medians[-1], len(current)))
+    return Adjusted(cameras.packed(), medians[POINT_STEPS], medians[-1], inliers)
 
 
 def _linearised(
