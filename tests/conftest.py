@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import fastsurf
 from fastsurf.scene.demo.solids import Ball, Solid
 
 BALL_CENTRE, BALL_RADIUS = np.array([300.0, -200.0, 600.0]), 100.0
@@ -18,6 +19,11 @@ if not torch.cuda.is_available():
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FASTSURF_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +61,27 @@ def ball_scene(tmp_path_factory):
 @pytest.fixture
 def scene_copy(ball_scene, tmp_path):
     return shutil.copytree(ball_scene, tmp_path / "ball")
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Settings under which the ball trains in a few seconds."""
+    field = {"field.levels": 4, "field.log2_rows": 13, "field.finest": 64, "march.cells": 32}
+    return field | {"train.rays": 256, "mesh.resolution": 64, "device": "cpu"}
+
+
+@pytest.fixture(scope="session")
+def ball_run(ball_scene, small, tmp_path_factory):
+    """A finished run, not to be changed, with views 0 and 8 held out."""
+    overrides = small | {"scene.holdout": 8}
+    return fastsurf.train(ball_scene, steps=400, overrides=overrides, out=tmp_path_factory.mktemp("runs") / "ball")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])

@@ -4,21 +4,32 @@ import yaml
 from fastsurf.config import nested, parse_assignment, read_yaml, scheduled
 from fastsurf.errors import FastsurfError
 from fastsurf.estimators import methods
-from fastsurf.runs.settings import presets, resolve
+from fastsurf.runs.settings import PRESETS, presets, resolve
 
 
 def settings_with(*assignments):
     return resolve({"scene": {"source": "demo"}}, *(nested(*parse_assignment(text)) for text in assignments))
 
 
+def schedule(text):
+    return settings_with(f"train.focus={text}").train.focus
+
+
 def test_schedules_are_geometric_but_linear_from_zero():
-    assert [scheduled((1, 100, 100), at) for at in (0, 0.25, 0.75, 1)] == pytest.approx([1, 10, 100, 100])
-    assert scheduled((0, 8), 0.25) == 2
-    assert scheduled((3,), 0.7) == 3
+    assert [scheduled(schedule("[1, 100, 100]"), at) for at in (0, 0.25, 0.75, 1)] == pytest.approx([1, 10, 100, 100])
+    assert scheduled(schedule("[0, 8]"), 0.25) == 2
+    assert scheduled(schedule("3"), 0.7) == 3
 
 
-@pytest.mark.parametrize("preset", presets())
-@pytest.mark.parametrize("method", methods())
+def test_pairs_place_a_schedules_values_and_a_repeated_fraction_is_a_jump():
+    jump = schedule("[[0.2, 8], [0.4, 2], [0.5, 2], [0.5, 1]]")
+    assert [scheduled(jump, at) for at in (0, 0.3, 0.49, 0.5, 1)] == pytest.approx([8, 4, 2, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("method", "preset"),
+    [(m, p) for m in methods() for p in presets() if read_yaml(PRESETS / f"{p}.yaml").get("method", m) == m],
+)
 def test_the_saved_config_gives_the_same_settings(method, preset):
     settings = settings_with(f"method={method}", f"preset={preset}", "scene.masks=off")
     assert resolve(yaml.safe_load(settings.to_yaml())).model_dump() == settings.model_dump()
@@ -26,7 +37,7 @@ def test_the_saved_config_gives_the_same_settings(method, preset):
 
 
 def test_numbers_that_yaml_reads_as_text_are_numbers():
-    assert settings_with("train.rates.colour=1e-4").train.rates.colour == (1e-4,)
+    assert settings_with("train.rates.colour=1e-4").train.rates.colour == ((0, 1e-4),)
 
 
 def test_later_steps_replace_earlier_minutes():
@@ -46,6 +57,9 @@ def test_later_steps_replace_earlier_minutes():
         ("preset=../fast", "Unknown preset"),
         ("field=3", "'field' cannot be 3"),
         ("steps", "key=value"),
+        ("train.focus=[[0.5, 1], [0.2, 1]]", "should ascend"),
+        ("train.focus=[1, [0.2, 1]]", "'train.focus' cannot be"),
+        ("model=tree", "'model' cannot be"),
     ],
 )
 def test_bad_settings_are_named(assignment, message):

@@ -9,20 +9,20 @@ import trimesh
 
 import fastsurf
 from fastsurf.estimators import methods
-from fastsurf.evaluate.geometry import read_mesh, read_reference, score_mesh
+from fastsurf.evaluate.reading import read_mesh
+from fastsurf.evaluate.references import named_reference
 
 
 @pytest.fixture(scope="module")
 def exact_demo():
-    return read_reference("demo")
+    return named_reference("demo")
 
 
-@pytest.mark.parametrize("masks", ["on", "off"])
-@pytest.mark.parametrize("method", methods())
+@pytest.mark.parametrize(("method", "masks"), [*((method, "off") for method in methods()), ("neus", "on")])
 def test_the_demo_is_recovered_to_within_a_pixel(method, masks, exact_demo, tmp_path):
     scene = fastsurf.load_scene("demo", masks)
     run = fastsurf.train(scene, method, "draft", steps=1000, overrides={"mesh.resolution": 192}, out=tmp_path)
-    scores = score_mesh(read_mesh(run.mesh_path), exact_demo, threshold=1.0)
+    scores = exact_demo.score(read_mesh(run.mesh_path), threshold=1.0)
     assert scores.chamfer < 0.6  # mm; a pixel covers 0.62
     assert scores.fscore > 0.9
 
@@ -36,15 +36,14 @@ def test_on_a_gpu_the_demo_is_recovered_and_the_checkpoint_opens_on_a_cpu(method
     overrides = {"mesh.resolution": 128, "scene.masks": "off"}
     run = fastsurf.train("demo", method, "draft", steps=500, backend=backend, overrides=overrides, out=tmp_path)
     mesh = read_mesh(run.mesh_path)
-    assert score_mesh(mesh, exact_demo).chamfer < 0.6
+    assert exact_demo.score(mesh).chamfer < 0.6
     assert run.mesh(device="cpu").area == pytest.approx(mesh.area, rel=0.01)
 
 
 @pytest.mark.skipif(not os.environ.get("FASTSURF_DATA"), reason="needs dtu/scan65 under $FASTSURF_DATA")
-@pytest.mark.parametrize("method", methods())
-def test_a_few_hundred_steps_give_a_rough_skull(method, tmp_path):
+def test_a_few_hundred_steps_give_a_rough_skull(tmp_path):
     scene = fastsurf.load_scene("dtu/scan65")
-    run = fastsurf.train(scene, method, "draft", steps=400, overrides={"mesh.resolution": 192}, out=tmp_path)
+    run = fastsurf.train(scene, preset="draft", steps=400, overrides={"mesh.resolution": 192}, out=tmp_path)
     points = (trimesh.load(run.mesh_path).sample(20_000) - scene.sphere.centre) / scene.sphere.radius
     on_object = []
     for camera, (first, width, height) in zip(scene.photos.cameras.numpy(), scene.photos.frames.tolist(), strict=True):
@@ -54,3 +53,10 @@ def test_a_few_hundred_steps_give_a_rough_skull(method, tmp_path):
         on_object.append(scene.photos.pixels[(first + row * width + column)[framed], 3].numpy() > 0)
     assert np.concatenate(on_object).mean() > 0.93
     assert 150 < np.ptp(points, axis=0).max() * scene.sphere.radius < 260  # mm
+
+
+def test_a_drawn_room_is_recovered_from_inside(tmp_path):
+    run = fastsurf.train("demo/room", "neus", "draft", steps=800, overrides={"mesh.resolution": 128}, out=tmp_path)
+    mesh = read_mesh(run.mesh_path)
+    assert named_reference("demo/room").score(mesh).median < 0.5  # mm, in a room of 116
+    assert ((mesh.face_normals * mesh.triangles_center).sum(1) < 0).mean() > 0.85

@@ -19,10 +19,10 @@ def run(arguments: Namespace) -> None:
         raise FastsurfError(f"{arguments.out} should end in .onnx.")
     need("onnx", "Exporting", "onnx", "onnxscript")
     from fastsurf.runs.files import check_writable, write_atomically
-    from fastsurf.runs.onnx_field import field_as_onnx
+    from fastsurf.runs.onnx_field import field_graph, serialised
 
     check_writable(arguments.out.parent)
-    content = field_as_onnx(fastsurf.load_run(arguments.run), arguments.precision)
+    content = serialised(field_graph(fastsurf.load_run(arguments.run)), arguments.precision)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(arguments.out, content)
     print(f"Field: {arguments.out} ({len(content) / 1e6:.1f} MB)")

@@ -9,7 +9,6 @@ from fastsurf.ops import Backend
 from fastsurf.ops.records import Band, Geometry, Rays, Samples
 
 
-
 class GeometryField(nn.Module, ABC):
     def __init__(self, backend: Backend) -> None:
         super().__init__()

@@ -24,7 +24,9 @@ class HashFieldSettings(Settings):
 
 
 class HashField(GeometryField):
-    def __init__(self, settings: HashFieldSettings, hollow: float | None, backend: Backend, generator: torch.Generator) -> None:
+    def __init__(
+        self, settings: HashFieldSettings, hollow: float | None, backend: Backend, generator: torch.Generator
+    ) -> None:
         super().__init__(backend)
         self.settings, self.start_radius = settings, -hollow if hollow else settings.start_radius
         self.levels = grid_levels(settings.levels, settings.coarsest, settings.finest, settings.log2_rows)

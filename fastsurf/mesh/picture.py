@@ -6,7 +6,7 @@ import numpy as np
 from trimesh import Trimesh
 from trimesh.util import unitize
 
-POINTS_A_PIXEL = 12
+POINTS_A_PIXEL, MOST_POINTS = 10, 5_000_000
 SAME_SURFACE = 0.02  # in radii
 LIGHT = unitize([-0.4, 0.5, 0.75])
 
@@ -23,7 +23,8 @@ class Viewpoint(NamedTuple):
 
 def shaded(mesh: Trimesh, viewpoint: Viewpoint, centre: np.ndarray, radius: float, side: int) -> np.ndarray:
     """[side, side] uint8: the sphere of that centre and radius, as points splatted with no perspective."""
-    points, faces = mesh.sample(POINTS_A_PIXEL * side**2, return_index=True, seed=0)
+    count = round(POINTS_A_PIXEL * mesh.area * (side / 2 / radius) ** 2) + 1
+    points, faces = mesh.sample(min(count, MOST_POINTS), return_index=True, seed=0)
     x, y, z = viewpoint.axes() @ ((points - centre) / radius).T
     normals = np.asarray(mesh.face_normals)[faces] @ viewpoint.axes().T
     framed = (np.abs(x) < 1) & (np.abs(y) < 1)

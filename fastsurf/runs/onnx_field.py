@@ -1,5 +1,6 @@
 """A run's field as an ONNX graph from `points` [N, 3] to `level` [N], `normal` [N, 3] and `colour` [N, 3]."""
 
+import copy
 import logging
 import warnings
 
@@ -21,7 +22,7 @@ TABLE_ABOVE = 4096  # values; smaller arrays stay in float32
 BLOCK = 32  # values that share one scale in an 8-bit table
 
 
-def field_as_onnx(run: Run, precision: str) -> bytes:
+def field_graph(run: Run) -> onnx.ModelProto:
     with run.surface(PLAIN_BACKEND, "cpu") as surface, warnings.catch_warnings(action="ignore"):
         for talkative in ("torch.onnx", "onnxscript"):
             logging.getLogger(talkative).setLevel(logging.ERROR)
@@ -39,6 +40,11 @@ def field_as_onnx(run: Run, precision: str) -> bytes:
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
+    return model
+
+
+def serialised(graph: onnx.ModelProto, precision: str) -> bytes:
+    model = copy.deepcopy(graph)
     if precision != "float32":
         _store_tables_as(model.graph, precision)
     onnx.checker.check_model(model)

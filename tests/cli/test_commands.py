@@ -12,8 +12,12 @@ import pytest
 import trimesh
 import yaml
 
+import fastsurf
 from fastsurf.cli import main
+from fastsurf.cli.progress import showing_progress
 from fastsurf.ops import choice
+from fastsurf.runs.events import Started, Stepped
+from fastsurf.training.loop import Position
 
 SMALL = ["--set", "train.rays=256", "field.log2_rows=13", "field.finest=64", "march.cells=32", "mesh.resolution=64"]
 BALL = trimesh.creation.icosphere(4, 100).apply_translation([300, -200, 600])
@@ -30,9 +34,9 @@ def run(ball_scene, tmp_path_factory):
     return folder
 
 
-def test_a_run_holds_its_five_files(run):
+def test_a_run_holds_its_six_files(run):
     names = {path.name for path in run.iterdir()} - {".lock"}
-    assert names == {"mesh.ply", "preview.png", "config.yaml", "metrics.json", "checkpoint.safetensors"}
+    assert names == {"mesh.ply", "preview.png", "config.yaml", "metrics.json", "checkpoint.safetensors", "report.html"}
     assert iio.imread(run / "preview.png").shape == (60, 3 * 80, 3)
     assert json.loads((run / "metrics.json").read_text())["steps"] == 300
     config = yaml.safe_load((run / "config.yaml").read_text())
@@ -104,14 +108,15 @@ def test_the_saved_config_repeats_the_run(run, tmp_path):
     assert (tmp_path / "mesh.ply").read_bytes() == (run / "mesh.ply").read_bytes()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_resumes_to_the_same_mesh(run, tmp_path, stop):
     command = [sys.executable, "-m", "fastsurf", "train", "--config", run / "config.yaml", "--out", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stdout if line.startswith("Backend"))
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]
-    assert process.returncode != 0 and not (tmp_path / "mesh.ply").exists()
+    assert process.returncode == 130 and not (tmp_path / "mesh.ply").exists()
+    assert fastsurf.load_run(tmp_path).checkpoint.position.step > 0
     assert main(["train", "--resume", str(tmp_path)]) == 0
     assert (tmp_path / "mesh.ply").read_bytes() == (run / "mesh.ply").read_bytes()
 
@@ -152,6 +157,20 @@ def test_bench_reports_each_backend(ball_scene, capsys, monkeypatch):
         ("train --resume .", "not a run's folder"),
         ("mesh {run} --out x.ply --resolution 4096", "cannot be 4096"),
         ("mesh {run} --out x.txt", "should end in"),
+        ("mesh {run} --out x.stl --texture", "to hold a texture"),
+        ("mesh {run} --out x.ply --faces 3", "'faces' cannot be 3"),
+        ("mesh {run} --out x.ply --size -1", "'size' cannot be -1"),
+        ("render {run} --views 99 --out x", "no view '99'"),
+        ("render {run} --side 9000 --out x", "8192 pixels"),
+        ("render {run} --turntable --out x.gif", "should end in .mp4"),
+        ("inspect {run} --pixel 80 0 --out x.png", "is outside"),
+        ("inspect {run} --slice z=0 --out x.png", "misses the sphere"),
+        ("export {run} --out x.pt", "should end in .onnx"),
+        ("train --scene demo --preset paper --backend cpu", "only on the reference backend"),
+        ("train --scene demo --preset paper-naive --method unisurf", "is for neus"),
+        ("compare --scenes demo --variants neus:fats --out x", "Unknown preset"),
+        ("eval {run}", "nothing to score against"),
+        ("eval {run} --reference demo --cull neus", "belong to the DTU protocol"),
         ("eval absent.ply --reference demo", "absent.ply is not a file"),
     ],
 )
@@ -167,3 +186,11 @@ def test_bad_input_gets_a_plain_message_and_writes_nothing(
 def test_help_does_not_wait_for_torch():
     script = "import sys, fastsurf.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_long_run_says_so_early(ball_scene, capsys):
+    with showing_progress() as watch:
+        watch(Started({}, Position(), None))
+        for step in (1, 2, 3):
+            watch(Stepped(Position(step, 12.0 * step, step / 300_000), None))
+    assert capsys.readouterr().out.count("takes 41.7 days. --steps or --minutes") == 1

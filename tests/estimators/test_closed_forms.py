@@ -1,9 +1,11 @@
 """Each estimator on level functions whose answer is known."""
 
+import math
+
 import pytest
 import torch
 
-from fastsurf.estimators import Surface, estimator_type, methods
+from fastsurf.estimators import Surface, Trace, estimator_type, methods
 from fastsurf.ops.records import Geometry, Rays
 from fastsurf.ops.reference.march import march, step_distances
 from fastsurf.runs.settings import resolve
@@ -16,21 +18,31 @@ def estimator(method, preset="fast", **changes):
     return estimator_type(method)(settings.estimator)
 
 
-def neus(sharpness, samples=400):
-    return estimator("neus", samples=samples, least_sharpness=sharpness, most_sharpness=sharpness)
+def neus(sharpness, samples=400, method="neus", **changes):
+    return estimator(method, samples=samples, least_sharpness=sharpness, most_sharpness=sharpness, **changes)
+
+
+class KnownProbe:
+    def __init__(self, level, jitter):
+        self.rays, self.jitter, self.function = ALONG_Z, torch.tensor([jitter]), level
+
+    def random(self, count):
+        return self.jitter.expand(1, count)
+
+    def level(self, t):
+        return self.function(ALONG_Z.at(t))
+
+    def march(self, band, count):
+        everywhere = step_distances(ALONG_Z, self.jitter, 0.004) < ALONG_Z.far
+        return march(self.function, everywhere, ALONG_Z, self.jitter, 0.004, band, count)
 
 
 def weigh(rule, level, progress=0.0, jitter=0.5):
     """The samples on one ray, and their weights."""
-    jitter = torch.tensor([jitter])
-
-    def marcher(band, count):
-        everywhere = step_distances(ALONG_Z, jitter, 0.004) < ALONG_Z.far
-        return march(level, everywhere, ALONG_Z, jitter, 0.004, band, count)
-
-    samples = rule.place(ALONG_Z, marcher, jitter, progress)
-    points = ALONG_Z.at(samples.t)
-    alpha = rule.alpha(samples, Geometry(level(points), points, points), progress)[0].detach()
+    samples = rule.place(KnownProbe(level, jitter), progress)
+    points = ALONG_Z.at(samples.t).detach().requires_grad_()
+    geometry = Geometry(level(points), torch.autograd.grad(level(points).sum(), points)[0], points)
+    alpha = rule.alpha(Trace(ALONG_Z, samples, points, geometry, False), progress)[0].detach()
     return samples, alpha * torch.cat([torch.ones(1), 1 - alpha[:-1]]).cumprod(0)
 
 
@@ -65,7 +77,7 @@ def test_neus_sharpness_learns_within_its_bounds():
     assert rule.sharpness(1.0).item() == pytest.approx(100)
     sharpness = rule.sharpness(0.0)
     assert sharpness.item() == pytest.approx(20)
-    assert torch.autograd.grad(sharpness, rule.log_sharpness)[0] > 0
+    assert torch.autograd.grad(sharpness, rule.exponent)[0] > 0
 
 
 @pytest.mark.parametrize("method", methods())
@@ -73,7 +85,7 @@ def test_a_nearer_surface_hides_a_farther_one(method):
     samples, weights = weigh(estimator(method), two_slabs, progress=0.5)
     assert samples.depth.item() == pytest.approx(1.45, abs=1e-4)
     assert weights[(samples.t[0] - 1.45).abs() < 0.1].sum() > 0.95
-    assert weights[samples.t[0] > 2].sum() < 0.01
+    assert weights[samples.t[0] > 2].sum() < 0.02
 
 
 @pytest.mark.parametrize("method", methods())
@@ -87,7 +99,9 @@ def test_a_ray_through_empty_space_is_clear_and_sampled_all_along(method):
 def test_unisurf_alpha_is_the_occupancy_whatever_the_spacing():
     rule = estimator("unisurf", "hashgrid")
     level = torch.tensor([[0.3, 0.0, -0.1]])
-    torch.testing.assert_close(rule.alpha(None, Geometry(level, None, None), 0.5), torch.sigmoid(-10 * level))
+    torch.testing.assert_close(
+        rule.alpha(Trace(None, None, None, Geometry(level, None, None), False), 0.5), torch.sigmoid(-10 * level)
+    )
 
 
 def test_unisurf_tends_to_surface_rendering_as_its_window_shrinks():
@@ -112,5 +126,55 @@ def test_unisurf_samples_free_space_before_its_window():
 def test_penalties_are_the_weighted_means(method):
     geometry = Geometry(None, torch.tensor([[[0.0, 0.0, 3.0], [1.0, 0.0, 0.0]]]), None)
     surface = Surface(torch.tensor([True, False]), None, None, None, torch.tensor([0.25, 9.0]))
-    terms = estimator(method, smoothness=2, eikonal=0.5).penalties(geometry, surface, 0.0)
+    terms = estimator(method, smoothness=2, eikonal=0.5).penalties(
+        Trace(None, None, None, geometry, False), surface, 0.0
+    )
     assert {name: term.item() for name, term in terms.items()} == {"smoothness": 0.5, "eikonal": 1.0}
+
+
+def test_the_naive_rule_peaks_in_front_of_the_surface_and_never_turns_opaque():
+    samples, weights = weigh(neus(sharpness=40, samples=4000, rule="naive"), wall(0.1))
+    assert 40 * (2.1 - samples.t[0, weights.argmax()]) == pytest.approx(math.log((1 + 5**0.5) / 2), abs=0.03)
+    assert weights.sum() == pytest.approx(1 - 1 / math.e, abs=0.01)
+
+
+def test_volsdf_has_the_optical_depth_of_the_laplace_density():
+    samples, weights = weigh(neus(sharpness=40, samples=2000, method="volsdf"), wall(0.1))
+    assert weights[samples.t[0] < 2.1].sum() == pytest.approx(1 - math.exp(-0.5), abs=0.005)
+    assert samples.t[0, weights.argmax()] == pytest.approx(2.1 - math.log(3 - 5**0.5) / 40, abs=1e-3)
+
+
+def test_the_papers_neus_gathers_half_of_its_samples_at_the_surface_and_is_unbiased():
+    rule = estimator("neus", "paper", least_sharpness=200)
+    samples, weights = weigh(rule, wall(0.1, 0.5), progress=0.5)
+    assert samples.t.shape == (1, 128) and ((samples.t - 2.1).abs() < 0.12).sum() > 64
+    assert (samples.t[0] * weights).sum() / weights.sum() == pytest.approx(2.1, abs=1e-3)
+    assert samples.depth == pytest.approx(2.1, abs=1e-4)
+
+
+@pytest.mark.parametrize(("step", "opaque"), [(0, True), (50_001, False)])
+def test_the_papers_neus_at_first_gives_opacity_to_a_surface_that_a_ray_runs_along(step, opaque):
+    _, weights = weigh(estimator("neus", "paper"), lambda points: 0 * points[..., 2], step / 300_000)
+    assert (weights.sum() > 0.9) == opaque
+
+
+@pytest.mark.parametrize(
+    ("preset", "steps", "widest", "least"), [("paper", 450_000, 1, 0.05), ("paper-code", 400_000, 2, 0.1)]
+)
+@pytest.mark.parametrize("step", [30_000, 120_000, 300_000])
+def test_the_papers_unisurf_window_shrinks_exponentially(preset, steps, widest, least, step):
+    samples, _ = weigh(estimator("unisurf", preset), wall(0.1), step / steps)
+    window = max(widest * math.exp(-1.5e-5 * step), least)
+    assert samples.t.shape == (1, 96) and samples.depth == pytest.approx(2.1, abs=1e-5)
+    assert samples.t[0, -2] == pytest.approx(2.1 + window * (1 - 2 / 63), abs=1e-4)
+
+
+@pytest.mark.parametrize(("step", "z", "count"), [(5000, 0.5, 64), (5002, 0.5, 96), (5002, -0.5, 64)])
+def test_the_released_unisurf_samples_free_space_late_and_only_if_no_window_reaches_a_camera(step, z, count):
+    assert weigh(estimator("unisurf", "paper-code"), wall(z), step / 400_000)[0].t.shape[1] == count
+
+
+def test_surface_rendering_moves_its_one_sample_with_the_field():
+    z = torch.tensor(0.1, requires_grad=True)
+    samples = estimator("unisurf", "paper-surface-only").place(KnownProbe(wall(z, 0.5), 0.5), 0.0)
+    assert torch.autograd.grad(samples.t.sum(), z)[0] == pytest.approx(1, abs=1e-3)

@@ -1,5 +1,7 @@
 """Every kernel's values and gradients against `reference`, on each backend and instruction set."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -69,11 +71,12 @@ def random_photos():
 @pytest.mark.parametrize("size", SIZES, indirect=True)
 @pytest.mark.parametrize(("count", "active"), [(4, 1), (8, 8), (8, 3), (12, 9), (16, 16)])
 def test_geometry(native, reference, size, count, active):
-    field, points = random_field(count, active), torch.rand(size, 3) * 2.2 - 1.1
+    radius = -0.5 if active == 3 else 0.5  # one case is inside out
+    field, points = replace(random_field(count, active), start_radius=radius), torch.rand(size, 3) * 2.2 - 1.1
 
     def geometry(backend):
         def operation(table, weights):
-            return backend.geometry(FieldParameters(table, weights, field.levels, active, 0.5), points)
+            return backend.geometry(FieldParameters(table, weights, field.levels, active, radius), points)
 
         return with_gradients(operation, field.table, field.weights)
 

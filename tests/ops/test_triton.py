@@ -38,11 +38,15 @@ class HostWaits(TorchDispatchMode):
 
 def small_trainer(scene_folder, backend, method, masks):
     scene = load_scene(scene_folder, masks)
-    small = {"train": {"rays": 16}, "field": {"log2_rows": 8}, "march": {"cells": 8, "step": 0.1}}
+    small = {
+        "train": {"rays": 16, "refine_cameras": "off"},
+        "field": {"log2_rows": 8},
+        "march": {"cells": 8, "step": 0.1},
+    }
     return new_trainer(resolve({"method": method, "scene": scene.settings.model_dump()}, small), scene, backend)
 
 
-@pytest.mark.parametrize(("method", "masks"), list(zip(methods(), ("off", "on"), strict=True)))
+@pytest.mark.parametrize(("method", "masks"), list(zip(methods(), ("off", "on", "on"), strict=True)))
 def test_a_whole_update_never_waits_for_the_device(triton_backend, ball_scene, method, masks, monkeypatch):
     trainer = small_trainer(ball_scene, triton_backend, method, masks)
     trainer.step(101, 0.5)  # the one step between refreshes that is not replayed, and may wait
@@ -52,7 +56,7 @@ def test_a_whole_update_never_waits_for_the_device(triton_backend, ball_scene, m
         monkeypatch.setattr(InterpretedFunction, "run", _disable_current_modes()(InterpretedFunction.run))
     before = trainer.model.field.table.detach().clone()
     with HostWaits() as waits:
-        loss = trainer.update(101, 0.5)
+        loss = sum(trainer.update(101, 0.5)[0].values())
     assert waits.found == [] and waits.operations > 100
     assert loss.isfinite() and not torch.equal(trainer.model.field.table, before)
 

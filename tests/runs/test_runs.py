@@ -5,16 +5,14 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from filelock import FileLock
-from safetensors.torch import save_file
 
 import fastsurf
-from fastsurf import FastsurfError
 from fastsurf.estimators import methods
 from fastsurf.runs.events import Stepped
 from fastsurf.training import trainer
 
 SMALL = {"train.rays": 128, "field.log2_rows": 12, "field.finest": 64, "march.cells": 24, "mesh.resolution": 48}
+SMALL |= {"train.refine_cameras": "off"}
 
 
 def train(scene, out, steps=30, overrides=SMALL, **options):
@@ -68,8 +66,9 @@ def test_replayed_steps_learn_from_new_batches_and_hold_the_schedules(ball_scene
     updates, update = [], trainer.Trainer.update
 
     def recorded(self, step, progress):
-        updates.append((progress, update(self, step, progress)))
-        return updates[-1][1]
+        terms, trace = update(self, step, progress)
+        updates.append((progress, terms["colour"]))
+        return terms, trace
 
     monkeypatch.setattr(trainer.Trainer, "update", recorded)
     monkeypatch.setattr("fastsurf.ops.Backend.replayable", lambda self, work, generator: work)
@@ -78,42 +77,29 @@ def test_replayed_steps_learn_from_new_batches_and_hold_the_schedules(ball_scene
     assert len({loss.item() for _, loss in updates}) == 8
 
 
-def test_resuming_on_a_changed_scene_is_refused(scene_copy, tmp_path):
-    train(scene_copy, tmp_path / "run", 2)
-    shutil.rmtree(scene_copy / "mask")
-    with pytest.raises(FastsurfError, match="changed since"):
-        fastsurf.resume(tmp_path / "run")
+def test_the_field_answers_in_the_users_frame(ball_run):
+    outward = np.array([[0, 0.6, 0.8], [0.6, 0, -0.8]])
+    points = np.array([300, -200, 600]) + np.array([90, 100, 110])[:, None, None] * outward
+    levels = ball_run.level(points)
+    assert levels.shape == (3, 2) and (levels[0] < 0).all() and (levels[2] > 0).all() and (abs(levels[1]) < 5).all()
+    assert ((ball_run.normal(points[1]) * outward).sum(1) > 0.9).all()
+    assert ball_run.colour(points[1]).argmax(1).tolist() == [0, 2]
+    assert ball_run.colour(np.zeros((0, 3))).shape == (0, 3)
+    with pytest.raises(fastsurf.FastsurfError, match="finite points"):
+        ball_run.level([1, 2])
 
 
-def test_two_runs_cannot_share_a_folder(ball_scene, tmp_path):
-    with FileLock(tmp_path / ".lock"), pytest.raises(FastsurfError, match="Another process"):
-        train(ball_scene, tmp_path, overwrite=True)
+def test_a_run_stops_early_with_its_schedules_complete(ball_scene, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastsurf.training.loop.held_out_psnr", lambda model, photos: min(model.progress, 0.2) * 100)
+    run = train(ball_scene, tmp_path, 200, SMALL | {"stop_early": True})
+    assert run.metrics["stopped_early"] and 70 < run.metrics["steps"] < 100
+    assert (run.checkpoint.position.progress, run.settings.scene.holdout) == (1, 8)
 
 
-def test_a_lasting_nan_stops_the_run_and_keeps_a_good_checkpoint(ball_scene, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "mask_errors", lambda *_: torch.tensor(torch.nan))
-    with pytest.raises(FastsurfError, match="became NaN"):
-        train(ball_scene, tmp_path)
-    assert fastsurf.load_run(tmp_path).checkpoint.tensors["model.field.table"].isfinite().all()
+def test_tensorboard_gets_the_curves(ball_scene, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-
-@pytest.mark.parametrize("method", methods())
-def test_batches_that_hit_nothing_have_a_finite_loss_and_an_empty_mesh_is_an_error(ball_scene, tmp_path, method):
-    losses = []
-    empty = SMALL | {"field.start_radius": 0, "train.rays": 1}
-    with pytest.raises(FastsurfError, match="No surface was found"):
-        train(
-            ball_scene, tmp_path, 2, empty, method=method, watch=lambda e: isinstance(e, Stepped) and losses.append(e)
-        )
-    assert len(losses) == 2 and all(0 <= event.position.loss < np.inf for event in losses)
-    assert not (tmp_path / "mesh.ply").exists()
-
-
-def test_damaged_and_foreign_checkpoints_are_named(ball_scene, tmp_path):
-    path = train(ball_scene, tmp_path, 2).folder / "checkpoint.safetensors"
-    path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(FastsurfError, match="damaged"):
-        fastsurf.load_run(tmp_path)
-    save_file({"weight": torch.zeros(1)}, path)
-    with pytest.raises(FastsurfError, match="not a fastsurf checkpoint"):
-        fastsurf.load_run(tmp_path)
+    run = train(ball_scene, tmp_path, 20, SMALL | {"tensorboard": True, "scene.holdout": 8})
+    logged = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    assert logged.Scalars("loss/total")[-1].value == pytest.approx(run.metrics["loss"])
+    assert logged.Scalars("held_out/psnr")[-1].value == pytest.approx(run.metrics["held_out_psnr"])

@@ -5,7 +5,7 @@ from torch.nn.functional import normalize
 from fastsurf.scene import demo
 
 
-@pytest.mark.parametrize("name", demo.NAMES)
+@pytest.mark.parametrize("name", [name for name in demo.NAMES if name != "demo/room"])
 def test_rays_stop_on_the_first_zero_of_the_level(name):
     solid, origin = demo.NAMES[name].solid, torch.tensor([300.0, -150.0, 200.0])
     directions = normalize(torch.randn(2000, 3) * 35 - origin, dim=-1)

@@ -159,7 +159,6 @@ FAULTS = {
     "15 masks for 16 photographs": lambda folder: (folder / "mask/004.png").unlink(),
     "no photographs in": lambda folder: shutil.rmtree(folder / "image"),
     "has no masks": lambda folder: shutil.rmtree(folder / "mask"),
-    "holds no cameras": lambda folder: (folder / "cameras_sphere.npz").unlink(),
     "cannot be read as an .npz": lambda folder: (folder / "cameras_sphere.npz").write_text("junk"),
     "005.png cannot be read": lambda folder: (folder / "image/005.png").write_text("junk"),
     "is 60×80, but 002.png is 80×60": lambda folder: iio.imwrite(folder / "mask/002.png", np.eye(80, 60, dtype=bool)),

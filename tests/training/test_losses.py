@@ -35,7 +35,9 @@ def test_ignored_pixels_have_no_say_in_the_loss(ball_scene):
         scene = load_scene(ball_scene, "ignore")
         scene.photos.pixels[scene.photos.pixels[:, 3] == 0, :3] = grey
         with using_backend("auto", "cpu") as backend:
-            losses.append(new_trainer(resolve({"scene": scene.settings.model_dump()}), scene, backend).step(0, 0.0))
+            losses.append(
+                new_trainer(resolve({"scene": scene.settings.model_dump()}), scene, backend).step(0, 0.0)["colour"]
+            )
     assert losses[0] == losses[1] > 0
 
 

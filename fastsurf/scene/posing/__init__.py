@@ -22,6 +22,7 @@ from fastsurf.scene.posing.copies import copy_photographs
 from fastsurf.scene.posing.video import VIDEO_SUFFIXES, copy_sharp_frames
 
 FEWEST_PHOTOGRAPHS, MOST_PHOTOGRAPHS = 3, 1000
+LEAST_PLACED = 1 / 3
 LARGEST_VIDEO = 32 * 2**30
 RECIPE = b"1"  # changed whenever the same files would give other cameras
 NAMES = "names.json"  # from each copy's name to the original's; written last, so it marks a whole entry
@@ -71,7 +72,8 @@ def posed_capture(source: Path, files: list[Path], say: Callable[[str], None]) -
     views = [replace(view, name=names.pop(view.image.name)) for view in capture.views]
     unplaced = [files[0] / name if is_video else files[0].with_name(name) for name in names.values()]
     notes = [left_out(unplaced, "that COLMAP could not place", most=20)] if unplaced else []
-    notes += [ADVICE] if len(unplaced) > len(views) else []
+    if len(views) < LEAST_PLACED * (len(views) + len(unplaced)):
+        raise FastsurfError(f"COLMAP could place only {len(views)} of the pictures of {source}. {ADVICE}")
     return replace(capture, views=views, layout="cameras found by COLMAP", notes=(*capture.notes, *notes))
 
 

@@ -1,0 +1,87 @@
+"""Renders, plots, image scores and the exported field."""
+
+import json
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+
+from fastsurf.cli import main
+from fastsurf.runs.inspection import inspection
+from fastsurf.runs.shots import of_views
+
+
+def render(run, out, *options):
+    assert main(["render", str(run.folder), "--out", str(out), *map(str, options)]) == 0
+    return out
+
+
+def test_a_view_is_rendered_like_its_photograph_with_depth_in_the_users_units(ball_run, ball_scene, tmp_path):
+    render(ball_run, tmp_path, "--views", "3", "008.png")
+    for name in ("003", "008"):  # the second was held out
+        mask = iio.imread(ball_scene / f"mask/{name}.png") > 0
+        colour, photograph = iio.imread(tmp_path / f"{name}-colour.png"), iio.imread(ball_scene / f"image/{name}.png")
+        assert np.abs(colour - photograph.astype(int))[mask].mean() < 20
+        depth = np.load(tmp_path / f"{name}-depth.npy")
+        assert depth[30, 40] == pytest.approx(500, abs=5) and ((depth > 0) == mask).mean() > 0.97
+        normal = iio.imread(tmp_path / f"{name}-normal.png")
+        assert normal[30, 40, 2] > 240 and normal[30, 55, 0] > 190 and normal[15, 40, 1] > 190
+
+
+def test_the_surface_point_alone_gives_a_like_image(ball_run, tmp_path):
+    pair = render(ball_run, tmp_path / "a", "--views", 1), render(ball_run, tmp_path / "b", "--views", 1, "--surface")
+    volume, surface = (iio.imread(folder / "001-colour.png").astype(int) for folder in pair)
+    assert np.abs(volume - surface).mean() < 2
+
+
+def test_a_camera_file_needs_no_photographs(ball_run, ball_scene, tmp_path):
+    to_world = np.eye(4)
+    to_world[:3, 3] = 300, -200, 1000  # OpenGL's axes, so it looks down from 400 above
+    path = {"fl_x": 50, "w": 40, "h": 30, "frames": [{"transform_matrix": to_world.tolist()}]}
+    (tmp_path / "path.json").write_text(json.dumps(path))
+    depth = np.load(
+        render(ball_run, tmp_path / "a", "--cameras", tmp_path / "path.json", "--side", 80) / "000-depth.npy"
+    )
+    assert depth.shape == (60, 80) and depth[30, 40] == pytest.approx(300, abs=10)
+    assert len(list(render(ball_run, tmp_path / "b", "--cameras", ball_scene / "cameras_sphere.npz").iterdir())) == 64
+
+
+def test_the_turntable_is_an_upright_video(ball_run, tmp_path):
+    frames = iio.imread(render(ball_run, tmp_path / "spin.mp4", "--turntable", 4, "--side", 63), plugin="pyav")
+    assert frames.shape == (4, 64, 192, 3)
+    for colour in frames[:, :, :64].astype(int):
+        red, blue = (np.argwhere(colour[..., channel] > colour[..., 2 - channel] + 60) for channel in (0, 2))
+        assert red[:, 0].mean() + 10 < blue[:, 0].mean()
+
+
+def test_inspect_shows_the_contour_and_the_weights_at_the_surface(ball_run, tmp_path):
+    _, cut, _, weights, _ = inspection(ball_run, of_views(ball_run, ["1"])[0], [40, 30], "z=600", "cpu").axes
+    contour = cut.collections[-1].get_paths()[0].vertices
+    assert np.median(np.linalg.norm(contour - [300, -200], axis=1)) == pytest.approx(100, abs=3)
+    t, values = weights.lines[1].get_data()
+    assert t[values.argmax()] == pytest.approx(500, abs=5)
+    assert main(["inspect", str(ball_run.folder), "--out", str(tmp_path / "plot.png")]) == 0
+    assert iio.imread(tmp_path / "plot.png").std() > 10
+
+
+def test_held_out_views_are_scored_and_were_not_trained_on(ball_run, capsys):
+    assert main(["eval", str(ball_run.folder), "--json"]) == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert scores["psnr"] > 18 and 0.5 < scores["ssim"] < 1 and scores["views"] == 2
+    assert len(ball_run.training_cameras) == 14 and ball_run.checkpoint.scene.names[14:] == ["000.png", "008.png"]
+
+
+def test_the_exported_field_answers_as_the_run_does(ball_run):
+    import onnxruntime
+
+    from fastsurf.runs.onnx_field import field_graph, serialised
+
+    graph, points = field_graph(ball_run), ball_run.mesh().vertices.astype(np.float32)
+    expected, sizes = [query(points) for query in (ball_run.level, ball_run.normal, ball_run.colour)], []
+    for precision, tolerance in [("float32", 1e-4), ("float16", 2e-3), ("int8", 5e-2)]:
+        sizes.append(len(content := serialised(graph, precision)))
+        session = onnxruntime.InferenceSession(content)
+        for got, wanted in zip(session.run(["level", "normal", "colour"], {"points": points}), expected, strict=True):
+            assert np.abs(got - wanted).mean() < tolerance
+        assert session.run(["level"], {"points": points[:1]})[0].shape == (1,)
+    assert sizes[0] > 1.5 * sizes[1] > 1.9 * sizes[2] and b".py" not in content

@@ -1,0 +1,95 @@
+"""Refining cameras, and learning from depth, on the demo's exact geometry."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+from torch.nn.functional import normalize
+
+from fastsurf import load_scene
+from fastsurf.ops import using_backend
+from fastsurf.ops.records import camera_parts
+from fastsurf.runs.job import new_trainer
+from fastsurf.runs.settings import resolve
+from fastsurf.scene.cameras import UNIT_SPHERE, centres_of, packed_cameras, rotations_of
+from fastsurf.scene.evidence import Evidence, Readings
+from fastsurf.training.cameras.adjustment import adjust
+from fastsurf.training.cameras.matching import Matches
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return load_scene("demo")
+
+
+def disturbed(cameras, degrees, zoom=1.0):
+    projections = camera_parts(cameras)[0].double().numpy()
+    rotations, centres = rotations_of(projections), centres_of(projections)
+    lenses = projections[:, :, :3] @ rotations.transpose(0, 2, 1) @ np.diag([zoom, zoom, 1])
+    axes = np.random.default_rng(0).normal(size=(len(cameras), 3))
+    rotations = (
+        Rotation.from_rotvec(axes / np.linalg.norm(axes, axis=1)[:, None] * degrees, True).as_matrix() @ rotations
+    )
+    return packed_cameras(lenses @ np.concatenate([rotations, -rotations @ centres[..., None]], 2), UNIT_SPHERE)
+
+
+def pixels_of(cameras, points):
+    seen = camera_parts(cameras)[0] @ torch.cat([points, torch.ones(len(points), 1)], 1).T
+    return (seen[:, :2] / seen[:, 2:]).transpose(1, 2)
+
+
+def trained(scene, steps, until, *layers):
+    with using_backend("auto", "cpu") as backend:
+        trainer = new_trainer(resolve({"scene": {"source": "demo"}, "preset": "draft"}, *layers), scene, backend)
+        for step in range(round(steps * until)):
+            trainer.step(step, step / steps)
+    return trainer
+
+
+def test_adjustment_undoes_wrong_poses_and_focal_lengths_despite_false_matches(scene):
+    true, points = scene.photos.cameras, torch.rand(200, 3) * 2 - 1
+    owners, views = torch.arange(200).repeat_interleave(12), torch.randint(len(true), (2400,))
+    pixels = pixels_of(true, points)[views, owners]
+    pixels[::10] += 20 * torch.randn(240, 2)
+    given = disturbed(true, 0.5, zoom=1.01)
+    result = adjust(given, given, Matches(points + 0.02, owners, views, pixels))
+    assert result.error_after < result.error_before / 20
+    assert (pixels_of(result.cameras, points) - pixels_of(true, points)).norm(dim=-1).median() < 1  # from 5
+    assert result.cameras[:, 12:21:3].norm(dim=1).mean() == pytest.approx(1 / 640, rel=0.003)
+
+
+def test_training_refines_wrong_cameras_and_leaves_right_ones_alone(scene):
+    true, points = scene.photos.cameras, torch.rand(50, 3) - 0.5
+    assert trained(scene, 600, 0.17).refiner.cameras.equal(true)
+    given = disturbed(true, 0.3)
+    refined = trained(replace(scene, photos=replace(scene.photos, cameras=given)), 600, 0.3).refiner.cameras
+    before, after = (
+        (pixels_of(each, points) - pixels_of(true, points)).norm(dim=-1).mean() for each in (given, refined)
+    )
+    assert after < before / 3
+
+
+@pytest.mark.parametrize("kind", ["points", "depth", "relative_depth", "normals"])
+def test_each_kind_of_evidence_pulls_the_field_towards_itself(ball_scene, kind):
+    """The ball's photographs say nothing here, and the evidence is of an egg."""
+    scene, stretch = load_scene(ball_scene, "off"), torch.tensor([0.35, 0.4, 0.5])
+    scene.photos.pixels[:, 3] = 0
+    views, positions = torch.randint(16, (40_000,)), torch.rand(40_000, 2) * 30 + torch.tensor([25, 15])
+    with using_backend("reference", "cpu") as backend:
+        rays = backend.rays(scene.photos.cameras, views, positions)
+    origins, directions = rays.origins / stretch, rays.directions / stretch
+    a, b, c = directions.square().sum(1), (origins * directions).sum(1), origins.square().sum(1) - 1
+    t = (-b - (b * b - a * c).sqrt()) / a
+    points, hit = rays.at(t[:, None])[:, 0], t.isfinite()
+    depth = t * (rays.directions * scene.photos.cameras[views, 8:11]).sum(1)
+    maps = depth, (depth - 3) * (views + 1), normalize(points / stretch**2, dim=1)
+    readings = Readings(*(values[hit] for values in (views, positions, *maps)))
+    scene = replace(scene, evidence=Evidence(points[hit], readings))
+    weights = {"points": 0, "depth": 0, "relative_depth": 0, "normals": 0} | {kind: 1}
+    only = {"train": {"rays": 8, "evidence": weights, "patches": {"weight": 0}, "refine_cameras": "off"}}
+    field = trained(scene, 200, 0.6, only, {"field": {"log2_rows": 12}, "march": {"cells": 24}}).model.field
+    radii = torch.linspace(0.1, 0.9, 400)[:, None, None] * torch.cat([torch.eye(3), -torch.eye(3)])
+    reach = (field.level(radii) < 0).sum(0).view(2, 3).sum(0)
+    assert reach[0] < reach[1] < reach[2] and reach[2] > 1.2 * reach[0]

@@ -1,0 +1,77 @@
+import io
+import re
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+
+import fastsurf
+from fastsurf.runs.events import Stepped
+from fastsurf.viewer import Viewer
+
+
+@pytest.fixture
+def port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 640, "height": 400})
+    page.set_default_timeout(90_000)
+    yield page
+    page.close()
+
+
+def wait_for_surface(page):
+    """It is the only beige thing on the page."""
+    for _ in range(60):
+        red, green, blue = np.array(Image.open(io.BytesIO(page.screenshot())).convert("RGB")).astype(int).T
+        if ((red > green) & (green > blue + 3) & (red < blue + 45) & (blue > 60)).sum() > 600:
+            return
+        page.wait_for_timeout(500)
+    pytest.fail("No surface was drawn.")
+
+
+def values(page):
+    return page.locator("input").evaluate_all("inputs => inputs.map(input => input.value)")
+
+
+def test_a_run_is_shown_on_loopback_and_its_sphere_can_be_saved(page, ball_run, port, tmp_path):
+    command = [sys.executable, "-m", "fastsurf", "view", str(ball_run.folder), "--port", str(port)]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
+            page.goto(address)
+            wait_for_surface(page)
+            assert any(value.startswith("100%, step 400") for value in values(page))
+            page.get_by_label("Radius").fill("123")
+            page.get_by_text("Save for training").click()
+            assert process.stdout.readline() == "fastsurf train --config runs/ball-bounds.yaml\n"
+        finally:
+            process.terminate()
+    saved = yaml.safe_load((tmp_path / "runs/ball-bounds.yaml").read_bytes())["scene"]
+    assert saved["bounds"] == pytest.approx([312, -208, 605, 123]) and process.returncode == 0
+
+
+def test_a_watched_run_shows_its_surface_and_gives_the_same_mesh(page, ball_scene, small, port, tmp_path):
+    def watch(event):
+        viewer.watch(event)
+        if isinstance(event, Stepped) and event.position.step == 1:
+            page.goto(viewer.address)
+            while not viewer._server.get_clients():
+                page.wait_for_timeout(200)
+
+    with Viewer(port=port) as viewer:
+        assert viewer._server.get_host() == "127.0.0.1"
+        watched = fastsurf.train(ball_scene, steps=40, overrides=small, out=tmp_path / "a", watch=watch)
+        wait_for_surface(page)
+        assert any("step" in value for value in values(page))
+    alone = fastsurf.train(ball_scene, steps=40, overrides=small, out=tmp_path / "b")
+    assert watched.mesh_path.read_bytes() == alone.mesh_path.read_bytes()
