@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +12,8 @@ from fastsurf.ops.records import Band, Geometry, Rays, Samples
 
 
 class GeometryField(nn.Module, ABC):
+    regrows: ClassVar[bool] = False  # whether a surface can come back once all of it is gone
+
     def __init__(self, backend: Backend) -> None:
         super().__init__()
         self.backend = backend

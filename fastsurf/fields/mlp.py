@@ -41,6 +41,8 @@ def encoded_size(dimensions: int, octaves: int) -> int:
 
 
 class MlpField(GeometryField):
+    regrows = True  # NeuS often has none for its first few hundred steps
+
     def __init__(self, settings: MlpSettings, hollow: float | None, backend: Backend) -> None:
         super().__init__(backend)
         if backend.device == CPU:

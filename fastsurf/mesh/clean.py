@@ -14,17 +14,18 @@ LARGEST_CREVICE = 0.02  # an unseen area below this stays, since removing it wou
 LARGEST_SPECK = 0.002  # a separate piece of less area is noise
 RIM = 0.88  # a separate piece wholly beyond this radius is backdrop that leaked into the sphere
 LINING = 0.96  # so is surface beyond this radius that faces inward
+FACES_AT_ONCE = 2**21
 
 
 def without_unseen(mesh: Trimesh, seen: Callable[[np.ndarray], np.ndarray]) -> Trimesh:
     """`seen` says which of some points [N, 3] on the surface the cameras saw."""
     vertices, faces = np.asarray(mesh.vertices), np.asarray(mesh.faces)
-    radii, corner = np.linalg.norm(vertices, axis=1), vertices[faces[:, 0]]
-    normals = np.cross(vertices[faces[:, 1]] - corner, vertices[faces[:, 2]] - corner)  # twice the area long
-    lining = (radii[faces[:, 0]] > LINING) & (np.einsum("ij,ij->i", normals, corner) < 0)
-    faces, areas = faces[~lining], np.linalg.norm(normals[~lining], axis=1) / 2
-    cells = ((vertices + 1) / PATCH_SIZE).astype(np.int64)
-    keys = np.ravel_multi_index(tuple(cells.T), (int(2 / PATCH_SIZE) + 1,) * 3)
+    radii = np.linalg.norm(vertices, axis=1)
+    areas, inward = map(np.concatenate, zip(*(_measured(vertices[part]) for part in _in_parts(faces)), strict=True))
+    lining = (radii[faces[:, 0]] > LINING) & inward
+    faces, areas = faces.astype(np.int32)[~lining], areas[~lining]
+    cells = tuple(((along + 1) / PATCH_SIZE).astype(np.int16) for along in vertices.T)
+    keys = np.ravel_multi_index(cells, (int(2 / PATCH_SIZE) + 1,) * 3)
     patches = components(faces, len(vertices), lambda a, b: keys[a] == keys[b])
     visible = seen(vertices[np.unique(patches, return_index=True)[1]])[patches]
 
@@ -39,7 +40,22 @@ def without_unseen(mesh: Trimesh, seen: Callable[[np.ndarray], np.ndarray]) -> T
 
 def components(faces: np.ndarray, count: int, joined: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
     """A label for each vertex, shared along the edges that are `joined`."""
-    starts, ends = faces.ravel(), faces[:, [1, 2, 0]].ravel()
-    chosen = joined(starts, ends)
-    graph = coo_matrix((np.ones(chosen.sum(), bool), (starts[chosen], ends[chosen])), (count, count))
-    return connected_components(graph, directed=False)[1]
+    labels = np.arange(count, dtype=np.int32)
+    for part in _in_parts(faces):
+        starts, ends = part.ravel(), part[:, [1, 2, 0]].ravel()
+        chosen = joined(starts, ends)
+        graph = coo_matrix((np.ones(chosen.sum(), bool), (labels[starts[chosen]], labels[ends[chosen]])), (count, count))
+        labels = connected_components(graph, directed=False)[1][labels]
+    used = np.zeros(count, bool)
+    used[labels] = True
+    return (used.cumsum(dtype=np.int32) - 1)[labels]
+
+
+def _in_parts(faces: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(faces, len(faces) // FACES_AT_ONCE + 1)
+
+
+def _measured(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The areas of faces [F, 3, 3], and whether each faces the centre."""
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    return np.linalg.norm(normals, axis=1) / 2, np.einsum("ij,ij->i", normals, corners[:, 0]) < 0

@@ -1,5 +1,7 @@
 """Marching cubes on the blocks near the surface, welded into one mesh."""
 
+from collections.abc import Iterator
+
 import mcubes
 import numpy as np
 from trimesh import Trimesh
@@ -9,17 +11,21 @@ from fastsurf.mesh.blocks import BLOCK, Lattice, Level, in_chunks
 
 def extract_surface(level: Level, resolution: int) -> Trimesh:
     """The zero set within the unit sphere, on `resolution` cells a side. Faces point to positive levels."""
-    lattice = Lattice(level, resolution)
-    vertices, faces, count = [np.empty((0, 3))], [np.empty((0, 3), np.int64)], 0
+    vertices, edges, faces = map(np.concatenate, zip(*_parts(Lattice(level, resolution)), strict=True))
+    _, first, welded = np.unique(edges, return_index=True, return_inverse=True)
+    vertices, faces = vertices[first], welded.astype(np.int32)[faces]
+    del edges, first, welded  # at the highest resolution these come to hundreds of megabytes
+    return Trimesh(*_compacted(vertices, faces[(np.linalg.norm(vertices, axis=1) < 1)[faces].all(1)]), process=False)
+
+
+def _parts(lattice: Lattice) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Vertices, the numbers of their lattice edges, and faces that count vertices from the first part on."""
+    yield np.empty((0, 3), np.float32), np.empty(0, np.int64), np.empty((0, 3), np.int32)
+    count = 0
     for blocks in in_chunks(lattice.surface_blocks()):
-        part_vertices, part_faces = _triangulate(blocks, lattice.samples(blocks))
-        vertices.append(part_vertices)
-        faces.append(part_faces + count)
-        count += len(part_vertices)
-    indices = np.concatenate(vertices)
-    _, first, welded = np.unique(_edge_numbers(indices, resolution), return_index=True, return_inverse=True)
-    mesh = Trimesh(lattice.position(indices[first]), welded[np.concatenate(faces)], process=False)
-    return with_faces(mesh, (np.linalg.norm(mesh.vertices, axis=1) < 1)[mesh.faces].all(1))
+        indices, faces = _triangulate(blocks, lattice.samples(blocks))
+        yield lattice.position(indices).astype(np.float32), _edge_numbers(indices, lattice.resolution), faces + count
+        count += len(indices)
 
 
 def with_faces(mesh: Trimesh, kept: np.ndarray) -> Trimesh:
@@ -52,4 +58,4 @@ def _edge_numbers(indices: np.ndarray, resolution: int) -> np.ndarray:
 def _compacted(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     used = np.zeros(len(vertices), bool)
     used[faces] = True
-    return vertices[used], (used.cumsum() - 1)[faces]
+    return vertices[used], (used.cumsum(dtype=np.int32) - 1)[faces]

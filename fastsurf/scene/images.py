@@ -52,11 +52,11 @@ def same_shape(first: tuple[int, int], second: tuple[int, int]) -> bool:
 
 
 def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
-    """[height, width, channels] uint8. Channels go one by one, since alpha here is a mask and must not tint."""
+    """[height, width, 1 or 4] uint8. Alpha here is a mask and must not tint, so Pillow is not told that it is one."""
     if image.shape[:2] == (height, width):
         return image
-    channels = (Image.fromarray(channel) for channel in np.moveaxis(image, -1, 0))
-    return np.dstack([np.asarray(each.resize((width, height), Image.Resampling.LANCZOS)) for each in channels])
+    whole = Image.frombuffer("L" if image.shape[2] == 1 else "CMYK", image.shape[1::-1], image.tobytes())
+    return np.atleast_3d(np.asarray(whole.resize((width, height), Image.Resampling.LANCZOS)))
 
 
 def read_rgba(path: Path, upright: bool = False) -> np.ndarray:

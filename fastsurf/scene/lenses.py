@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 import torch
-from torch.nn.functional import grid_sample
+from torch.nn.functional import grid_sample, interpolate
 
 ZOOMS = 1.002 ** np.arange(550)  # up to three times
-EDGE_POINTS = 64
+EDGE_POINTS, LATTICE = 64, 257
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,12 @@ def widest_pinhole(lens: Lens, width: int, height: int) -> np.ndarray | None:
 def undistorted(image: np.ndarray, lens: Lens, pinhole: np.ndarray) -> np.ndarray:
     """[height, width, channels] uint8."""
     height, width, _ = image.shape
-    positions = np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1)
-    grid = torch.from_numpy(_sources(lens, pinhole, positions) / [width - 1, height - 1] * 2 - 1).float()
+    # Distortion is smooth, so it is worked out on a coarse lattice and interpolated.
+    positions = np.stack(np.meshgrid(*(np.linspace(0, side - 1, LATTICE) for side in (width, height))), -1)
+    coarse = torch.from_numpy(_sources(lens, pinhole, positions) / [width - 1, height - 1] * 2 - 1).float()
+    grid = interpolate(coarse.permute(2, 0, 1)[None], (height, width), mode="bilinear", align_corners=True)
     channels = torch.from_numpy(image).permute(2, 0, 1).float()
-    resampled = grid_sample(channels[None], grid[None], "bicubic", "border", align_corners=True)
+    resampled = grid_sample(channels[None], grid.permute(0, 2, 3, 1), "bicubic", "border", align_corners=True)
     return resampled[0].permute(1, 2, 0).round().clamp(0, 255).byte().numpy()
 
 

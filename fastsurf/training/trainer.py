@@ -76,7 +76,8 @@ class Trainer(nn.Module):
             self.pixels.reweight(min(scheduled(self.settings.focus, progress), 1.0))
         terms, trace = self.update(step, progress)
         self._losses = {name: term.item() for name, term in terms.items()}
-        self.health.observe(step, progress, sum(self._losses.values()), bool(any_surface(trace)))
+        alive = self.model.field.regrows or bool(any_surface(trace))
+        self.health.observe(step, progress, sum(self._losses.values()), alive)
         del terms, trace  # or their autograd graph would outlive the step, into a capture
         self._replay = self.model.backend.replayable(partial(self.update, step, progress), self.generator)
         return self._losses

@@ -24,7 +24,7 @@ class BoundsEditor:
         self._handle = server.scene.add_transform_controls(
             "/sphere", scale=0.5, disable_rotations=True, depth_test=False
         )
-        self._rings = server.scene.add_line_segments("/sphere/rings", _rings(), INK)
+        self._rings = server.scene.add_line_segments("/sphere/rings", _rings(), INK, thickness=0.006)
         step = 10 ** np.floor(np.log10(sphere.radius) - 3)
         with server.gui.add_folder("Sphere"):
             self._centre = server.gui.add_vector3("Centre", sphere.centre, step=step)

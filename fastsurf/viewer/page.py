@@ -22,6 +22,7 @@ from fastsurf.viewer.bounds import BoundsEditor
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 8080
 THUMBNAIL, MOST_CAMERAS = 160, 200
+CLAY, GREY = (215, 150, 90), (130, 130, 130)
 LIVE_RESOLUTION = 112
 WATCHING_SHARE = 0.05  # of the time; the surface is redrawn only as often as that allows
 PROGRESS_EVERY_SECONDS = 0.5
@@ -69,7 +70,7 @@ class Viewer:
         photos = scene.photos
         self.show_setting(scene.settings, scene.sphere, scene.up, photos.cameras, photos.frames, photos)
         if len(points := scene.evidence.points.numpy()):
-            self._server.scene.add_point_cloud("/points", points, (90, 90, 90), point_size=0.004)
+            self._server.scene.add_point_cloud("/points", points, GREY, point_size=0.004)
 
     def show_setting(
         self,
@@ -83,7 +84,7 @@ class Viewer:
         self._server.scene.set_up_direction(up)
         projections, _, centres = (part.double().numpy() for part in camera_parts(cameras))
         self._server.initial_camera.up = up
-        self._server.initial_camera.position = centres[0] * 1.5 + 0.8 * np.array(up)
+        self._server.initial_camera.position = centres[0] * 1.15 + 0.5 * np.array(up)
         for view in range(0, len(cameras), len(cameras) // MOST_CAMERAS + 1):
             rotation, (_, width, height) = rotations_of(projections[view, None])[0], frames[view].tolist()
             pixels = every_nth_pixel(width, height, THUMBNAIL)
@@ -91,6 +92,8 @@ class Viewer:
                 f"/cameras/{view}",
                 fov=2 * np.arctan(height / 2 / (projections[view, 1, :3] @ rotation[1])),
                 aspect=width / height,
+                color=GREY,
+                thickness=0.004,
                 scale=0.05 * max(float(np.median(np.linalg.norm(centres, axis=1))), 1),
                 image=as_bytes(photographed(photos, view, pixels)[..., :3]) if photos else None,
                 wxyz=np.roll(Rotation.from_matrix(rotation.T).as_quat(), 1),
@@ -105,7 +108,7 @@ class Viewer:
     def show_surface(self, surface: TrainedSurface, resolution: int) -> None:
         with contextlib.suppress(FastsurfError):  # there is none yet
             mesh = surface.mesh(resolution, keep_unseen=resolution <= LIVE_RESOLUTION)
-            self._server.scene.add_mesh_simple("/surface", mesh.vertices, mesh.faces, color=(205, 195, 180))
+            self._server.scene.add_mesh_simple("/surface", mesh.vertices, mesh.faces, color=CLAY)
 
 
 def _check_address(host: str, port: int) -> None:

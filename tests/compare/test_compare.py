@@ -90,12 +90,12 @@ def test_finished_cells_are_skipped_but_a_change_is_never_taken_for_finished(com
 def test_an_interrupted_comparison_resumes_its_cell_and_a_crash_is_reported(command, ball_scene, tmp_path):
     words = command([ball_scene], "neus:draft unisurf:draft", "--steps", "150", "--device", "cpu", "cpu")
     with subprocess.Popen([sys.executable, "-m", "fastsurf", *words], stderr=subprocess.PIPE) as process:
-        wait_for(lambda: any("Starting" in log.read_text() for log in tmp_path.rglob("neus*/log.txt")))
+        wait_for(lambda: any("Starting at" in log.read_text() for log in tmp_path.rglob("neus*/log.txt")))
         process.send_signal(signal.SIGTERM)
         assert b"same command carries on" in process.communicate()[1]
     (next(tmp_path.rglob("unisurf-draft*")) / "checkpoint.safetensors").write_text("damaged")
     assert main(words) == 1
-    starts = [line for line in next(tmp_path.rglob("neus*/log.txt")).read_text().splitlines() if "Starting" in line]
+    starts = [line for line in next(tmp_path.rglob("neus*/log.txt")).read_text().splitlines() if "Starting at" in line]
     assert len(starts) == 2 and int(starts[1].split()[-1]) > 0
     assert [(row["status"], "damaged" in row["error"]) for row in rows(tmp_path)] == [("ok", False), ("failed", True)]
 
@@ -128,8 +128,8 @@ def test_names_stay_text_in_every_table():
 def test_a_pre_empted_slurm_job_is_requeued_and_resumes(command, scene, tmp_path):
     words = command([scene], "neus:draft", "--steps", "1500", "--slurm", "partition=low", "cpus-per-task=1")
     with subprocess.Popen([sys.executable, "-m", "fastsurf", *words]) as process:
-        wait_for(lambda: any("Starting" in log.read_text() for log in tmp_path.rglob("*_log.out")))
+        wait_for(lambda: any("Starting at" in log.read_text() for log in tmp_path.rglob("*_log.out")))
         subprocess.run(["srun", "--partition=high", "--exclusive", "true"], check=True)
-    starts = [line for line in next(tmp_path.rglob("*_log.out")).read_text().splitlines() if "Starting" in line]
+    starts = [line for line in next(tmp_path.rglob("*_log.out")).read_text().splitlines() if "Starting at" in line]
     assert process.returncode == 0 and len(starts) == 2 and int(starts[1].split()[-1]) > 0
     assert [(row["status"], row["steps"]) for row in rows(tmp_path)] == [("ok", "1500")]

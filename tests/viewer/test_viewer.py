@@ -14,6 +14,9 @@ from fastsurf.runs.events import Stepped
 from fastsurf.viewer import Viewer
 
 
+HIDE_NOTICES = "[role=alert] { display: none !important; }"  # one about software rendering covers the scene
+
+
 @pytest.fixture
 def port():
     with socket.socket() as free:
@@ -30,10 +33,10 @@ def page(browser):
 
 
 def wait_for_surface(page):
-    """It is the only beige thing on the page."""
-    for _ in range(60):
-        red, green, blue = np.array(Image.open(io.BytesIO(page.screenshot())).convert("RGB")).astype(int).T
-        if ((red > green) & (green > blue + 3) & (red < blue + 45) & (blue > 60)).sum() > 600:
+    """It is the only clay-coloured thing on the page."""
+    for _ in range(30):
+        red, green, blue = np.array(Image.open(io.BytesIO(page.screenshot(style=HIDE_NOTICES))).convert("RGB")).astype(int).T
+        if ((red > green + 12) & (green > blue + 20) & (blue > 50)).sum() > 600:
             return
         page.wait_for_timeout(500)
     pytest.fail("No surface was drawn.")
