@@ -29,4 +29,7 @@ libraries = [
 ]
 
 # MSVC lacks the vector extensions that the kernels are written in.
-setup(ext_modules=[] if sys.platform == "win32" else libraries)
+setup(
+    ext_modules=[] if sys.platform == "win32" else libraries,
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},  # they use nothing of Python, so one wheel serves all
+)

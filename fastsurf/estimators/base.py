@@ -17,6 +17,8 @@ class Trace(NamedTuple):
     samples: Samples
     points: Tensor  # [R, K, 3]
     geometry: Geometry  # [R, K]
+    steepness: Tensor  # [R, K], the gradient's length
+    climb: Tensor  # [R, K], its part along the ray, with no derivative
     masked: bool  # whether the run has silhouettes
 
 
@@ -65,4 +67,4 @@ class Estimator(nn.Module, ABC):
         return terms
 
     def eikonal(self, trace: Trace) -> Tensor:
-        return (trace.geometry.gradient.norm(dim=-1) - 1).square().mean()
+        return (trace.steepness - 1).square().mean()

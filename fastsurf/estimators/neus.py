@@ -54,7 +54,7 @@ class Neus(DistanceEstimator):
         if self.settings.sampling == "grid":
             return super().eikonal(trace)
         near = trace.points.norm(dim=-1) < EIKONAL_RADIUS
-        return ((trace.geometry.gradient.norm(dim=-1) - 1).square() * near).sum() / near.sum().clamp(min=1)
+        return ((trace.steepness - 1).square() * near).sum() / near.sum().clamp(min=1)
 
 
 def _section_alpha(middle: Tensor, fall: Tensor, sharpness: Tensor | float) -> Tensor:

@@ -44,7 +44,9 @@ def components(faces: np.ndarray, count: int, joined: Callable[[np.ndarray, np.n
     for part in _in_parts(faces):
         starts, ends = part.ravel(), part[:, [1, 2, 0]].ravel()
         chosen = joined(starts, ends)
-        graph = coo_matrix((np.ones(chosen.sum(), bool), (labels[starts[chosen]], labels[ends[chosen]])), (count, count))
+        graph = coo_matrix(
+            (np.ones(chosen.sum(), bool), (labels[starts[chosen]], labels[ends[chosen]])), (count, count)
+        )
         labels = connected_components(graph, directed=False)[1][labels]
     used = np.zeros(count, bool)
     used[labels] = True

@@ -27,7 +27,7 @@ LARGEST_ERROR = 0.08  # relative, over a whole result: it allows half precision,
 
 def check_against_reference(backend: Backend) -> None:
     expected = _results(Backend(backend.device))
-    for operation, results in _results(backend).items():
+    for operation, results in (expected if type(backend) is Backend else _results(backend)).items():
         for got, wanted in zip(results, expected[operation], strict=True):
             if not (got - wanted).abs().sum() <= LARGEST_ERROR * wanted.abs().sum():
                 raise FastsurfError(f"Its {operation} disagrees with reference on {backend.device}. Please report it.")
@@ -74,6 +74,9 @@ def _results(ops: Backend) -> dict[str, list[Tensor]]:
         ),
         "pixel reading": [ops.pixels(photos, patches.views, patches.centres)],
         "patch comparison": with_gradients(lambda p: ops.correlate(photos, patches, p), planes),
+        "steepness": with_gradients(lambda g: ops.steepness(g, rays.directions)[0], shading[1]),
+        "bend": with_gradients(ops.bend, random(2, SIZE, 3)),
+        "colour error": with_gradients(lambda c: ops.colour_errors(c, points, 0.5, 0.2), random(SIZE, 3)),
         "optimiser": optimised,
     }
 

@@ -84,9 +84,11 @@ class Model(nn.Module):
         probe = Probe(rays, self.field, self.grid, self.progress, generator)
         samples = self.estimator.place(probe, self.progress)
         points = rays.at(samples.t)
-        trace = Trace(rays, samples, points, self.field(points), self.staging.masked)
+        geometry = self.field(points)
+        slopes = self.backend.steepness(geometry.gradient, rays.directions)
+        trace = Trace(rays, samples, points, geometry, *slopes, self.staging.masked)
         alpha = self.estimator.alpha(trace, self.progress)
-        colours = self.colour(points, trace.geometry, rays.directions)
+        colours = self.colour(points, geometry, rays.directions)
         return Rendering(trace, alpha, self.background(probe, trace, alpha, colours))
 
     def first_surface(self, rays: Rays) -> Samples:

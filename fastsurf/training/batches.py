@@ -45,7 +45,7 @@ class PixelSampler(nn.Module):
         # Stratified draws come out in order, so neighbouring rays share cache lines.
         random = torch.rand(count, 3, generator=generator, device=self.backend.device)
         shares = (torch.arange(count, device=random.device, dtype=self._even.dtype) + random[:, 2]) / count
-        tiles = torch.searchsorted(self.cumulative[:-1], shares, right=True)
+        tiles = self.backend.search(self.cumulative[:-1], shares)
         return self._within(tiles, random[:, :2])
 
     def draw_from_one_view(self, count: int, generator: torch.Generator) -> Batch:
@@ -60,7 +60,7 @@ class PixelSampler(nn.Module):
         positions = torch.addcmul(boxes[:, :2], boxes[:, 2:], random).floor()
         pixels = self.backend.pixels(self.photos, views, positions)
         rays = self.backend.rays(self.photos.cameras, views, positions)
-        return Batch(tiles, views, positions, rays, pixels[:, :3], pixels[:, 3])
+        return Batch(tiles, views, positions, rays, pixels[:, :3].contiguous(), pixels[:, 3].contiguous())
 
     def report(self, batch: Batch, errors: Tensor) -> None:
         """Only the ratios between errors [R] count, since their scale drifts over a run."""

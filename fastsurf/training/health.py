@@ -2,7 +2,6 @@
 
 import math
 
-import torch
 from torch import Tensor
 
 from fastsurf.errors import FastsurfError
@@ -10,13 +9,12 @@ from fastsurf.estimators import Trace
 
 MOST_BAD_STEPS = 10
 MOST_BARREN_RAYS, MOST_BARREN_PROGRESS = 100_000, 0.02  # a field has collapsed once both pass with no surface
-CLEAR_OF_RIM = 0.98
+CLEAR_OF_RIM = 0.02
 
 
 def any_surface(trace: Trace) -> Tensor:
     """Whether any ray meets a surface within the sphere. Neither an empty field nor one that fills it has one."""
-    met = torch.addcmul(trace.rays.origins, trace.rays.directions, trace.samples.depth[:, None])
-    return (trace.samples.hit & (met.norm(dim=-1) < CLEAR_OF_RIM)).any()
+    return (trace.samples.hit & (trace.samples.depth > trace.rays.near + CLEAR_OF_RIM)).any()
 
 
 class Health:

@@ -1,9 +1,12 @@
 """How far a rendering is from the photographs, and a prior against matter that they do not call for."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from fastsurf.estimators import Trace
+from fastsurf.ops import Backend
 from fastsurf.render.blending import Blend
 from fastsurf.training.batches import Batch
 
@@ -11,13 +14,10 @@ CLIPPED_ABOVE = 0.98
 LEAST_PROBABILITY = 1e-4
 
 
-def colour_errors(predicted: Tensor, batch: Batch, clipped_as_bounds: bool, outlier: float | None) -> Tensor:
-    """L1 [R], summed over channels. Errors well above `outlier`, such as highlights, count for less."""
-    difference = predicted - batch.colour
-    if clipped_as_bounds:  # the true colour of a clipped pixel may be any brighter
-        difference = difference * ((batch.colour < CLIPPED_ABOVE) | (difference < 0))
-    errors = difference.abs().sum(-1) * batch.mask
-    return (errors / outlier).log1p() * (2 * outlier) if outlier else errors
+def colour_loss(backend: Backend, predicted: Tensor, batch: Batch, clipped_as_bounds: bool, outlier: float) -> Tensor:
+    """L1, summed over channels and averaged over the pixels that count. The usual outliers are highlights."""
+    errors = backend.colour_errors(predicted, batch.colour, CLIPPED_ABOVE if clipped_as_bounds else math.inf, outlier)
+    return errors @ batch.mask / batch.mask.sum().clamp(min=1)
 
 
 def blindness(batch: Batch) -> Tensor:
@@ -40,8 +40,5 @@ def near_misses(trace: Trace, empty_above: float) -> Tensor:
     A price on this wears every outline down until the photographs push back, so floaters go. It leaves out the
     approach to the surface itself, where it would dent plain regions.
     """
-    level, gradient, _ = trace.geometry
-    with torch.no_grad():
-        leaving = (gradient * trace.rays.directions[:, None]).sum(-1) > 0
-        counted = leaving & (trace.samples.t < trace.samples.depth[:, None])
-    return (torch.sigmoid(level * (-4 / empty_above)) * counted).sum(1)
+    leaving = (trace.climb > 0) & (trace.samples.t < trace.samples.depth[:, None])
+    return (torch.sigmoid(trace.geometry.level * (-4 / empty_above)) * leaving).sum(1)

@@ -8,7 +8,6 @@ from typing import Annotated, Literal
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from fastsurf.config import ON_OR_OFF, PositiveSchedule, Schedule, Settings, scheduled
 from fastsurf.estimators import Surface, Trace
@@ -20,7 +19,7 @@ from fastsurf.training.cameras import CameraRefiner, Refinement
 from fastsurf.training.consistency import PatchConsistency, PatchSettings
 from fastsurf.training.evidence import EvidenceLosses, EvidenceSettings
 from fastsurf.training.health import Health, any_surface
-from fastsurf.training.losses import blindness, colour_errors, mask_errors, near_misses
+from fastsurf.training.losses import blindness, colour_loss, mask_errors, near_misses
 from fastsurf.training.optimiser import PaperRateSettings, RateSettings, optimiser_for
 
 LONGEST_REFRESH_INTERVAL = 64
@@ -101,9 +100,8 @@ class Trainer(nn.Module):
         surface = self._surface(batch, rendering.trace.samples, scheduled(settings.smoothness_reach, progress))
         terms = model.estimator.penalties(rendering.trace, surface, progress)
         predicted = model.exposure(rendering.blend.colour, batch.views)
-        outlier = scheduled(settings.outlier, progress) if settings.outlier else None
-        errors = colour_errors(predicted, batch, settings.clipped_as_bounds, outlier)
-        terms["colour"] = errors.sum() / batch.mask.sum().clamp(min=1)
+        outlier = scheduled(settings.outlier, progress) if settings.outlier else 0.0
+        terms["colour"] = colour_loss(model.backend, predicted, batch, settings.clipped_as_bounds, outlier)
         if model.staging.masked:
             errors = mask_errors(rendering.blend, batch, settings.mask_clip)
             terms["mask"] = scheduled(settings.mask, progress) * errors.mean()
@@ -116,7 +114,7 @@ class Trainer(nn.Module):
         return terms | self.evidence(model, self.generator)
 
     def _surface(self, batch: Batch, samples: Samples, reach: float) -> Surface:
-        points = batch.rays.at(samples.depth[:, None])[:, 0]
+        points = torch.addcmul(batch.rays.origins, batch.rays.directions, samples.depth[:, None])
         # Clipped pixels say nothing of shape, so there smoothness counts for more and reaches farther.
         stiffness = 1 + self.settings.clipped_smoothness * blindness(batch)
         # Mostly short steps, against noise, and a few long ones that keep plain regions from denting.
@@ -124,8 +122,7 @@ class Trainer(nn.Module):
         lengths = random[:, 3] ** self.settings.smoothness_skew * stiffness.sqrt()
         nearby = torch.addcmul(points, random[:, :3] - 0.5, lengths[:, None], value=2 * reach)
         level, gradient, _ = self.model.field(torch.stack([points, nearby]))
-        here, there = normalize(gradient, dim=-1)
-        return Surface(samples.hit, samples.depth, level[0], gradient[0], (here - there).norm(dim=-1) * stiffness)
+        return Surface(samples.hit, samples.depth, level[0], gradient[0], self.model.backend.bend(gradient) * stiffness)
 
     def _random(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator, device=self.generator.device)

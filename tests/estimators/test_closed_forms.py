@@ -42,7 +42,7 @@ def weigh(rule, level, progress=0.0, jitter=0.5):
     samples = rule.place(KnownProbe(level, jitter), progress)
     points = ALONG_Z.at(samples.t).detach().requires_grad_()
     geometry = Geometry(level(points), torch.autograd.grad(level(points).sum(), points)[0], points)
-    alpha = rule.alpha(Trace(ALONG_Z, samples, points, geometry, False), progress)[0].detach()
+    alpha = rule.alpha(Trace(ALONG_Z, samples, points, geometry, None, None, False), progress)[0].detach()
     return samples, alpha * torch.cat([torch.ones(1), 1 - alpha[:-1]]).cumprod(0)
 
 
@@ -100,7 +100,8 @@ def test_unisurf_alpha_is_the_occupancy_whatever_the_spacing():
     rule = estimator("unisurf", "hashgrid")
     level = torch.tensor([[0.3, 0.0, -0.1]])
     torch.testing.assert_close(
-        rule.alpha(Trace(None, None, None, Geometry(level, None, None), False), 0.5), torch.sigmoid(-10 * level)
+        rule.alpha(Trace(None, None, None, Geometry(level, None, None), None, None, False), 0.5),
+        torch.sigmoid(-10 * level),
     )
 
 
@@ -124,10 +125,9 @@ def test_unisurf_samples_free_space_before_its_window():
 
 @pytest.mark.parametrize("method", methods())
 def test_penalties_are_the_weighted_means(method):
-    geometry = Geometry(None, torch.tensor([[[0.0, 0.0, 3.0], [1.0, 0.0, 0.0]]]), None)
     surface = Surface(torch.tensor([True, False]), None, None, None, torch.tensor([0.25, 9.0]))
     terms = estimator(method, smoothness=2, eikonal=0.5).penalties(
-        Trace(None, None, None, geometry, False), surface, 0.0
+        Trace(None, None, None, None, torch.tensor([[3.0, 1.0]]), None, False), surface, 0.0
     )
     assert {name: term.item() for name, term in terms.items()} == {"smoothness": 0.5, "eikonal": 1.0}
 

@@ -180,6 +180,24 @@ def test_adam_moves_only_entries_with_a_finite_gradient(native, reference, size)
     assert not got[1].any()
 
 
+@pytest.mark.parametrize("size", SIZES, indirect=True)
+@pytest.mark.parametrize(("bound", "outlier"), [(0.7, 0.2), (torch.inf, 0)])
+def test_small_terms(native, reference, size, bound, outlier):
+    gradients, directions, colours = torch.randn(size, 3, 3), random_rays(size).directions, torch.rand(2, size, 3)
+    cumulative, shares = torch.rand(5000).double().pow(9).cumsum(0), torch.linspace(0, 600, size).double()
+
+    def terms(backend):
+        return [
+            *with_gradients(lambda g: backend.steepness(g, directions)[0], gradients),
+            backend.steepness(gradients, directions)[1],
+            *with_gradients(backend.bend, colours - 0.5),
+            *with_gradients(lambda c: backend.colour_errors(c, colours[1], bound, outlier), colours[0]),
+        ]
+
+    assert_same(terms(native), terms(reference))
+    assert torch.equal(native.search(cumulative, shares), reference.search(cumulative, shares))
+
+
 def test_wild_points_spoil_only_their_own_results(native):
     field, points = random_field(), torch.rand(40, 3)
     wild = points.clone()

@@ -17,7 +17,6 @@ from fastsurf.scene.posing import video
 from fastsurf.scene.posing.copies import copy_photographs
 
 
-
 def save_video(path, frames, rotation=0):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=10, options={"crf": "12"})
@@ -31,7 +30,9 @@ def test_photographs_get_their_cameras_once_and_the_folder_is_left_alone(tmp_pat
     pillow_heif.register_heif_opener()
     ahead = demo.studio._rotation(20)
     monkeypatch.setattr(demo.studio, "VIEWS", 9)
-    monkeypatch.setattr(demo.studio, "_rotation", lambda n: ahead @ Rotation.from_euler("zx", [9 * n, 7 * (n % 2)], True).as_matrix())
+    monkeypatch.setattr(
+        demo.studio, "_rotation", lambda n: ahead @ Rotation.from_euler("zx", [9 * n, 7 * (n % 2)], True).as_matrix()
+    )
     album, projections = demo.draw("demo")
     (folder := tmp_path / "my photos").mkdir()
     for number, pixels in enumerate(album.images):

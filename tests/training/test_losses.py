@@ -7,7 +7,7 @@ from fastsurf.ops import using_backend
 from fastsurf.runs.job import new_trainer
 from fastsurf.runs.settings import resolve
 from fastsurf.training.batches import TILES, Batch
-from fastsurf.training.losses import blindness, colour_errors
+from fastsurf.training.losses import blindness, colour_loss
 
 
 @pytest.fixture
@@ -17,11 +17,11 @@ def trainer(ball_scene):
         yield new_trainer(resolve({"scene": scene.settings.model_dump()}), scene, backend)
 
 
-def test_a_clipped_pixel_is_only_a_lower_bound():
+def test_a_clipped_pixel_is_only_a_lower_bound(trainer):
     batch = Batch(None, None, None, None, torch.tensor([[1.0, 1.0, 0.5]]), torch.ones(1))
     predicted = torch.tensor([[1.4, 0.8, 0.6]])
-    assert colour_errors(predicted, batch, True, None).item() == pytest.approx(0.3)
-    assert colour_errors(predicted, batch, False, None).item() == pytest.approx(0.7)
+    assert colour_loss(trainer.model.backend, predicted, batch, True, 0).item() == pytest.approx(0.3)
+    assert colour_loss(trainer.model.backend, predicted, batch, False, 0).item() == pytest.approx(0.7)
 
 
 def test_white_is_blind_but_a_vivid_colour_is_hardly_so():

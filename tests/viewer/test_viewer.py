@@ -35,7 +35,9 @@ def page(browser):
 def wait_for_surface(page):
     """It is the only clay-coloured thing on the page."""
     for _ in range(30):
-        red, green, blue = np.array(Image.open(io.BytesIO(page.screenshot(style=HIDE_NOTICES))).convert("RGB")).astype(int).T
+        red, green, blue = (
+            np.array(Image.open(io.BytesIO(page.screenshot(style=HIDE_NOTICES))).convert("RGB")).astype(int).T
+        )
         if ((red > green + 12) & (green > blue + 20) & (blue > 50)).sum() > 600:
             return
         page.wait_for_timeout(500)

@@ -107,6 +107,38 @@ class CpuBackend(Backend):
         )
         return KnownSlope.apply(planes, *outputs)
 
+    def steepness(self, gradients: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+        rays, samples, _ = gradients.shape
+        lengths, slopes, climbs = torch.empty(rays, samples), torch.empty(rays, samples, 3), torch.empty(rays, samples)
+        inputs = checked(gradients, rays, samples, 3), checked(directions, rays, 3)
+        self.kernels("steepness", *inputs, rays, samples, lengths, slopes, climbs)
+        return autograd.OfOneVector.apply(gradients, (lengths, slopes)), climbs
+
+    def bend(self, gradients: Tensor) -> Tensor:
+        count = gradients.shape[1]
+        outputs = torch.empty(count), torch.empty(2, count, 3)
+        self.kernels("bend", checked(gradients, 2, count, 3), count, *outputs)
+        return autograd.OfOneVector.apply(gradients, outputs)
+
+    def colour_errors(self, predicted: Tensor, photographed: Tensor, bound_above: float, outlier: float) -> Tensor:
+        count = len(predicted)
+        inputs, outputs = (
+            (checked(predicted, count, 3), checked(photographed, count, 3)),
+            (torch.empty(count), torch.empty(count, 3)),
+        )
+        self.kernels("colour_errors", *inputs, count, float(bound_above), float(outlier), *outputs)
+        return autograd.OfOneVector.apply(predicted, outputs)
+
+    def search(self, cumulative: Tensor, shares: Tensor) -> Tensor:
+        found, size = torch.empty(len(shares), dtype=torch.int64), len(cumulative)
+        ascending = (
+            checked(cumulative, size, dtype=torch.float64),
+            size,
+            checked(shares, len(found), dtype=torch.float64),
+        )
+        self.kernels("search", *ascending, len(found), found)
+        return found
+
     def adam(self, values: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, rate: float) -> None:
         for tensor in (values, gradient, mean, variance):
             checked(tensor, *values.shape)

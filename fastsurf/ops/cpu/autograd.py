@@ -95,3 +95,16 @@ class Background(Function):
         scratch, d_table = torch.empty_like(ctx.kept[-1]), gradient_of(ctx.table)
         ctx.kernels("background_backward", ctx.grid, *ctx.kept, d_outputs[0].contiguous(), scratch, d_table)
         return (None,) * 6
+
+
+class OfOneVector(Function):
+    """Values [...] whose derivatives [..., 3] by `vectors` came with them."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, values_and_slopes: tuple[Tensor, Tensor]) -> Tensor:
+        values, ctx.slopes = values_and_slopes
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        return ctx.slopes * d_outputs[0][..., None], None

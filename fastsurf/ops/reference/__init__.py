@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from fastsurf.ops.parameters import FieldParameters, GridLevel
 from fastsurf.ops.records import Band, Geometry, Patches, Photos, Rays, Samples
@@ -120,6 +121,29 @@ class Backend:
         A plane [P, 3] holds the points X with plane · (X − camera centre) = 1. A zero plane is skipped.
         """
         return photographs.correlate(photos, patches, planes)
+
+    def steepness(self, gradients: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+        """The lengths [R, K] of gradients [R, K, 3], and with no derivative their parts along directions [R, 3]."""
+        return gradients.norm(dim=-1), (gradients.detach() * directions[:, None]).sum(-1)
+
+    def bend(self, gradients: Tensor) -> Tensor:
+        """The distance [R] between the unit normals of pairs of gradients [2, R, 3]."""
+        here, there = normalize(gradients, dim=-1)
+        return (here - there).norm(dim=-1)
+
+    def colour_errors(self, predicted: Tensor, photographed: Tensor, bound_above: float, outlier: float) -> Tensor:
+        """L1 [R] between colours [R, 3]. A photographed value from `bound_above` on is only a lower bound.
+
+        Errors well above `outlier` count for less, unless it is zero.
+        """
+        errors = (
+            ((predicted - photographed) * ((photographed < bound_above) | (predicted < photographed))).abs().sum(-1)
+        )
+        return (errors / outlier).log1p() * (2 * outlier) if outlier else errors
+
+    def search(self, cumulative: Tensor, shares: Tensor) -> Tensor:
+        """How many of `cumulative` are no more than each of `shares`. Both ascend."""
+        return torch.searchsorted(cumulative, shares, right=True)
 
     @torch.no_grad()
     def adam(self, values: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, rate: float) -> None:

@@ -11,6 +11,7 @@
 #include "field.h"
 #include "march.h"
 #include "patches.h"
+#include "terms.h"
 
 EXPORT void set_threads(int64_t count) { pool().set_threads(int(count)); }
 
