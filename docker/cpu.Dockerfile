@@ -1,6 +1,6 @@
 # docker build -f docker/cpu.Dockerfile -t fastsurf:cpu .
 FROM python:3.11.13-bookworm AS build
-COPY pyproject.toml setup.py README.md tools/constraints.txt /source/
+COPY pyproject.toml setup.py README.md LICENSE tools/constraints.txt /source/
 COPY configs /source/configs
 COPY fastsurf /source/fastsurf
 # PyPI's torch brings several gigabytes of CUDA libraries.

@@ -2,7 +2,7 @@
 # torch's wheels hold CUDA and Triton, so the host's driver is all that is missing. Triton needs gcc and
 # Python's headers at run time, and this base has both.
 FROM python:3.11.13-bookworm
-COPY pyproject.toml setup.py README.md tools/constraints.txt /source/
+COPY pyproject.toml setup.py README.md LICENSE tools/constraints.txt /source/
 COPY configs /source/configs
 COPY fastsurf /source/fastsurf
 RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[all]" \

@@ -14,7 +14,7 @@ ARG TORCH_CUDA_ARCH_LIST="7.5;8.0;8.6;9.0+PTX"
 RUN pip install --no-cache-dir --no-build-isolation --no-binary nerfacc nerfacc==0.5.3 \
     && python -c "import torch, nerfacc.csrc"
 
-COPY pyproject.toml setup.py README.md /source/
+COPY pyproject.toml setup.py README.md LICENSE /source/
 COPY configs /source/configs
 COPY fastsurf /source/fastsurf
 RUN pip install --no-cache-dir "/source[all]" \

@@ -27,7 +27,7 @@ CARRYING_ON = {"train": "`fastsurf train --resume RUN` carries a run on.", "comp
 INTERRUPTED = 130
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def new_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fastsurf", description="Photographs of an object to a mesh, in minutes.")
     parser.add_argument("--version", action="version", version=version("fastsurf"))
     commands = parser.add_subparsers(dest="command", required=True)
@@ -35,7 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.declare(
             commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         )
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = new_parser().parse_args(argv)
     try:
         with terminating_as_interrupt():
             COMMANDS[arguments.command].run(arguments)

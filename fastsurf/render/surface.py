@@ -9,7 +9,8 @@ from torch.nn.functional import normalize, pad
 from trimesh import Trimesh
 
 from fastsurf.errors import FastsurfError
-from fastsurf.mesh.clean import without_unseen
+from fastsurf.fields.appearance import GridBackground
+from fastsurf.mesh.clean import without_camouflaged, without_unseen
 from fastsurf.mesh.extract import extract_surface
 from fastsurf.ops.records import Geometry, Rays, camera_parts
 from fastsurf.render.model import Model
@@ -52,6 +53,8 @@ class TrainedSurface:
         mesh = mesh if keep_unseen else without_unseen(mesh, self.seen)
         if not len(mesh.faces):
             raise FastsurfError(f"No surface was found that two cameras see. {LIKELY_CAUSES}")
+        if not keep_unseen and isinstance(self.model.background.backdrop, GridBackground):
+            mesh = without_camouflaged(mesh, lambda points: self._in_parts(self._contrast, points))
         mesh.metadata["unseen_share"] = 1 - len(mesh.faces) / all_faces
         return mesh
 
@@ -67,6 +70,14 @@ class TrainedSurface:
         """[N, 3] at points [N, 3], given the field [N, 1] there."""
         sight = _usual_sight(points, geometry.gradient[:, 0], camera_parts(self.cameras)[2])
         return self.model.colour(points[:, None], geometry, sight)[:, 0]
+
+    def _contrast(self, points: Tensor) -> Tensor:
+        """Between the surface and the backdrop that it hides."""
+        assert self.model.background.backdrop
+        geometry, halves = self.model.field(points[:, None]), torch.full_like(points[:, 0], 0.5)
+        sight = _usual_sight(points, geometry.gradient[:, 0], camera_parts(self.cameras)[2])
+        behind = self.model.background.backdrop(Rays.through_sphere(points, sight), halves, halves > 0)
+        return (self.colour_of(points, geometry) - behind).abs().mean(1)
 
     def _seen(self, points: Tensor) -> Tensor:
         gradients = torch.cat([self.model.field(part).gradient for part in points.split(4096)])

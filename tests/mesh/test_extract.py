@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastsurf.mesh.clean import without_unseen
+from fastsurf.mesh.clean import without_camouflaged, without_unseen
 from fastsurf.mesh.extract import extract_surface
 
 
@@ -72,3 +72,9 @@ def test_cleaning_drops_unseen_sides_and_specks_but_not_crevices_or_objects():
     assert cleaned.body_count == 2
     assert cleaned.bounds[0, 2] > -0.03
     assert cleaned.bounds[1] == pytest.approx([0.75, 0.4, 0.4], abs=0.001)
+
+
+@pytest.mark.parametrize(("contrasts", "kept"), [((0.3, 0.02), 1), ((0.3, 0.15), 2), ((0.03, 0.02), 2)])
+def test_only_a_piece_that_is_faint_beside_a_clear_one_is_camouflage(contrasts, kept):
+    pair = extract_surface(lambda at: np.linalg.norm(np.abs(at) - [0.5, 0, 0], axis=-1) - 0.2, 48)
+    assert without_camouflaged(pair, lambda at: np.where(at[:, 0] < 0, *contrasts)).body_count == kept
