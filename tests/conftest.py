@@ -12,6 +12,9 @@ from fastsurf.scene.demo.solids import Ball, Solid
 BALL_CENTRE, BALL_RADIUS = np.array([300.0, -200.0, 600.0]), 100.0
 WIDTH, HEIGHT, VIEWS = 80, 60, 16
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # there is a worker for each core already
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel is defined
 

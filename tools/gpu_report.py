@@ -19,7 +19,7 @@ DEADLINE_SECONDS = 470
 
 def parts(data: Path, scorer: Path) -> dict[str, list[str]]:
     """Python's arguments for each, the most telling first."""
-    pytest = ["-m", "pytest", "-q", "--tb=short"]
+    pytest = ["-m", "pytest", "-q", "--tb=short", "--numprocesses=0"]
     accuracy = ["tools/accuracy.py", str(data), str(scorer), "--cases", "scan65", "--methods", "unisurf"]
     return {
         "Machine": ["-m", "fastsurf", "doctor"],

@@ -18,7 +18,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--variants", nargs="+", required=True, metavar="METHOD:PRESET")
     add("--out", type=Path, required=True, metavar="DIR", help="run again with the same, it carries on")
     add("--seeds", nargs="+", type=int, default=[0], metavar="N")
-    add("--masks", choices=("auto", "on", "off"), default="off", help="for every variant alike (default: off)")
+    add("--masks", choices=("auto", "on", "off"), help="for every variant alike (default: off)")
     options.declare_settings(parser)
     add("--dtu", type=Path, metavar="DIR", help="where Points/ and ObsMask/ are (default: beside the scans)")
     add("--cull", choices=options.CULLINGS, default="unisurf", help="for the DTU protocol (default: unisurf)")
@@ -37,7 +37,8 @@ def run(arguments: Namespace) -> None:
 
     check_writable(arguments.out)
     given = {"steps": arguments.steps, "minutes": arguments.minutes, "scene.holdout": arguments.holdout}
-    layers = [{"scene": {"masks": arguments.masks}}, read_yaml(Path(arguments.config)) if arguments.config else {}]
+    given["scene.masks"] = arguments.masks
+    layers = [{"scene": {"masks": "off"}}, read_yaml(Path(arguments.config)) if arguments.config else {}]
     layers += [nested(key, value) for key, value in given.items() if value is not None]
     layers += [nested(*parse_assignment(text)) for text in arguments.set or []]
     runner, on_gpu = _runner(arguments)

@@ -114,7 +114,7 @@ def _normals(path: Path | None, view: View, shares: np.ndarray) -> np.ndarray:
 def _read(path: Path) -> np.ndarray:
     with parsing(path, "a depth or normal map"):
         if path.suffix.lower() == ".npy":
-            return np.load(path, allow_pickle=False).astype(np.float32)
+            return np.array(np.load(path, "r", allow_pickle=False), np.float32)  # mapped, so a false size costs nothing
         image_size(path)  # refuses what is no image, or too large
         return iio.imread(path, plugin="pillow", index=0).astype(np.float32)
 

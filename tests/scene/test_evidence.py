@@ -126,3 +126,21 @@ def test_an_object_with_flipped_cameras_is_no_room(tmp_path):
     as_transforms("demo", tmp_path, [1, 1, 1])
     with pytest.raises(FastsurfError, match="face away"):
         load_scene(tmp_path)
+
+
+def test_a_damaged_map_loads_or_gets_a_message_and_never_runs_code(write):
+    add_to_frames(write.sdfstudio(), sensor_depth_path="depth.npy")
+    np.save(path := write.folder / "depth.npy", ball_maps(write.poses[0])[0] / 160)
+    whole, random, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for _ in range(25):
+        damaged = bytearray(whole[: random.choice([len(whole), 200])])
+        damaged[random.integers(80)] = random.choice(list(b"(9'\0"))
+        path.write_bytes(damaged)
+        try:
+            load_scene(write.folder)
+        except FastsurfError as error:
+            refused += "depth.npy" in str(error)
+    assert refused > 15
+    np.save(path, np.array([print], object))
+    with pytest.raises(FastsurfError, match=r"depth\.npy is not valid"):
+        load_scene(write.folder)

@@ -272,3 +272,17 @@ def test_a_misplaced_camera_does_not_move_the_sphere(write):
 def test_a_sphere_that_cuts_the_object_is_pointed_out(ball_scene):
     assert "cuts the object" in load_scene(ball_scene, bounds=(*CENTRE, 70)).summary["Warning"]
     assert "Warning" not in load_scene(ball_scene, bounds=(*CENTRE, 102)).summary
+
+
+def test_a_mask_drawn_upright_fits_a_photograph_stored_on_its_side(write, ball_scene):
+    write.colmap_text()
+    (write.folder / "masks").mkdir()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for name in write.names:
+        Image.open(ball_scene / "image" / name).save(write.folder / "images" / name, exif=exif)
+        mask = np.array(Image.open(ball_scene / "mask" / name))
+        mask[:25] = 0
+        Image.fromarray(mask).rotate(-90, expand=True).save(write.folder / "masks" / name)
+    found = load_scene(write.folder).photos.pixels[-4800:, 3].view(60, 80).numpy()
+    assert np.array_equal(found, mask)

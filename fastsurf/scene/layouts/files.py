@@ -5,7 +5,9 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -14,6 +16,17 @@ from fastsurf.scene.images import SUFFIXES, image_files
 from fastsurf.scene.layouts.capture import left_out
 
 LARGEST_CAMERA_FILE = 4 * 2**30
+MALFORMED = (
+    ValueError,
+    TypeError,
+    IndexError,
+    AttributeError,
+    ArithmeticError,
+    EOFError,
+    struct.error,
+    BadZipFile,
+    TokenError,
+)
 MASK_FOLDERS = ("masks", "mask")
 
 
@@ -28,7 +41,7 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
             yield
     except KeyError as error:
         raise FastsurfError(f"{path} is not valid as {kind}: it lacks {error}.") from error
-    except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, EOFError, struct.error) as error:
+    except MALFORMED as error:
         raise FastsurfError(f"{path} is not valid as {kind}: {error}.") from error
 
 
