@@ -14,7 +14,10 @@ PAGES = {path: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(
 
 
 def commands(block):
-    return [shlex.split(found, comments=True) for found in re.findall(r"(?m)^(?:\S+ )?fastsurf (.*)", block.replace("\\\n", ""))]
+    return [
+        shlex.split(found, comments=True)
+        for found in re.findall(r"(?m)^(?:\S+ )?fastsurf (.*)", block.replace("\\\n", ""))
+    ]
 
 
 def test_the_examples_run(tmp_path, monkeypatch):

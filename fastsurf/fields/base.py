@@ -1,7 +1,6 @@
 """What every geometry field answers."""
 
 from abc import ABC, abstractmethod
-
 from typing import ClassVar
 
 import torch

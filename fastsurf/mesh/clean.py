@@ -14,9 +14,6 @@ LARGEST_CREVICE = 0.02  # an unseen area below this stays, since removing it wou
 LARGEST_SPECK = 0.002  # a separate piece of less area is noise
 RIM = 0.88  # a separate piece wholly beyond this radius is backdrop that leaked into the sphere
 LINING = 0.96  # so is surface beyond this radius that faces inward
-FAINT, FAINTER = 0.08, 0.4  # camouflage has less contrast than this, and than this share of the clearest piece's,
-NOTABLE = 0.05  # among those of at least this share of the largest's size
-CONTRAST_SAMPLES = 20_000
 FACES_AT_ONCE = 2**21
 
 
@@ -39,21 +36,6 @@ def without_unseen(mesh: Trimesh, seen: Callable[[np.ndarray], np.ndarray]) -> T
     kept &= (np.bincount(pieces, vertex_areas * visible) > LARGEST_SPECK)[pieces]
     kept &= (np.bincount(pieces, radii < RIM) > 0)[pieces]
     return with_faces(mesh, kept[mesh.faces].all(1) & ~lining)
-
-
-def without_camouflaged(mesh: Trimesh, contrast: Callable[[np.ndarray], np.ndarray]) -> Trimesh:
-    """Drops separate pieces that look just like the backdrop behind them, as blobs over a plain floor do.
-
-    `contrast` gives the difference in colour, from 0 to 1, at some points [N, 3] on the surface.
-    """
-    vertices, faces = np.asarray(mesh.vertices), np.asarray(mesh.faces)
-    pieces = components(faces, len(vertices), lambda a, b: a >= 0)
-    tried = slice(None, None, len(vertices) // CONTRAST_SAMPLES + 1)
-    totals, counts = (np.bincount(pieces[tried], each, pieces.max() + 1) for each in (contrast(vertices[tried]), None))
-    means = totals / counts.clip(1)
-    clearest = means[counts >= counts.max() * NOTABLE].max()
-    camouflaged = (counts > 0) & (means < min(FAINT, FAINTER * clearest))
-    return with_faces(mesh, ~camouflaged[pieces[faces[:, 0]]]) if camouflaged.any() else mesh
 
 
 def components(faces: np.ndarray, count: int, joined: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:

@@ -38,9 +38,8 @@ def picture(model: Model, camera: Tensor, pixels: Tensor, surface_only: bool = F
         rays = model.backend.rays(camera[None], part.new_zeros(len(part), dtype=torch.int64), part)
         colour, distance, gradient = (_from_surface if surface_only else _from_volume)(model, rays)
         depth = distance * (rays.directions @ camera_parts(camera)[0][2, :3])
-        parts.append(torch.cat([colour.clamp(0, 1), depth[:, None], normalize(gradient, dim=-1)], 1).cpu())
-    values = torch.cat(parts).unflatten(0, pixels.shape[:2]).numpy()
-    return Picture(values[..., :3], values[..., 3], values[..., 4:])
+        parts.append((colour.clamp(0, 1).cpu(), depth.cpu(), normalize(gradient, dim=-1).cpu()))
+    return Picture(*(torch.cat(each).unflatten(0, pixels.shape[:2]).numpy() for each in zip(*parts, strict=True)))
 
 
 def _from_volume(model: Model, rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
@@ -57,10 +56,9 @@ def _from_volume(model: Model, rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
 def _from_surface(model: Model, rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
     samples = model.first_surface(rays)
     hits = samples.hit.nonzero()[:, 0]
-    met = rays.part(hits)
-    points = met.at(samples.depth[hits, None])
+    points = torch.addcmul(rays.origins, rays.directions, samples.depth[:, None]).index_select(0, hits)[:, None]
     geometry, nothing = model.field(points), torch.zeros_like(rays.origins)
-    colour = nothing.index_copy(0, hits, model.colour(points, geometry, met.directions)[:, 0])
+    colour = nothing.index_copy(0, hits, model.colour(points, geometry, rays.directions.index_select(0, hits))[:, 0])
     probe = Probe(rays, model.field, model.grid, model.progress, None)
     colour = model.background.behind(probe, colour, torch.ones_like(rays.near), samples.hit)
     return colour, samples.depth * samples.hit, nothing.index_copy(0, hits, geometry.gradient[:, 0])

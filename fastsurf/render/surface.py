@@ -10,7 +10,8 @@ from trimesh import Trimesh
 
 from fastsurf.errors import FastsurfError
 from fastsurf.fields.appearance import GridBackground
-from fastsurf.mesh.clean import without_camouflaged, without_unseen
+from fastsurf.mesh.camouflage import without_camouflage
+from fastsurf.mesh.clean import without_unseen
 from fastsurf.mesh.extract import extract_surface
 from fastsurf.ops.records import Geometry, Rays, camera_parts
 from fastsurf.render.model import Model
@@ -18,6 +19,7 @@ from fastsurf.render.model import Model
 POINTS_A_RAY = 4  # so many points cost no more memory than a ray of a picture does
 VIEWS_NEEDED = 2
 CLEARANCE = 0.01  # a surface this close in front of a point does not hide it
+UNTRAINED_WITHIN, UNKNOWN_CONTRAST = 0.04, 0.15  # backdrop that no ray reached is still mid-grey, and says nothing
 FACING_POWER = 12.0
 LIKELY_CAUSES = (
     "Most likely the sphere misses the object, the cameras do not belong to the photographs, black marks the object "
@@ -53,8 +55,10 @@ class TrainedSurface:
         mesh = mesh if keep_unseen else without_unseen(mesh, self.seen)
         if not len(mesh.faces):
             raise FastsurfError(f"No surface was found that two cameras see. {LIKELY_CAUSES}")
-        if not keep_unseen and isinstance(self.model.background.backdrop, GridBackground):
-            mesh = without_camouflaged(mesh, lambda points: self._in_parts(self._contrast, points))
+        if not (keep_unseen or self.model.staging.hollow) and isinstance(
+            self.model.background.backdrop, GridBackground
+        ):
+            mesh = without_camouflage(mesh, lambda points: self._in_parts(self._contrast, points))
         mesh.metadata["unseen_share"] = 1 - len(mesh.faces) / all_faces
         return mesh
 
@@ -77,7 +81,8 @@ class TrainedSurface:
         geometry, halves = self.model.field(points[:, None]), torch.full_like(points[:, 0], 0.5)
         sight = _usual_sight(points, geometry.gradient[:, 0], camera_parts(self.cameras)[2])
         behind = self.model.background.backdrop(Rays.through_sphere(points, sight), halves, halves > 0)
-        return (self.colour_of(points, geometry) - behind).abs().mean(1)
+        known = (behind - 0.5).abs().amax(1) > UNTRAINED_WITHIN
+        return torch.where(known, (self.colour_of(points, geometry) - behind).abs().mean(1), UNKNOWN_CONTRAST)
 
     def _seen(self, points: Tensor) -> Tensor:
         gradients = torch.cat([self.model.field(part).gradient for part in points.split(4096)])

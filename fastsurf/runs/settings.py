@@ -88,13 +88,9 @@ def from_tree(tree: Tree) -> RunSettings:
         raise FastsurfError(f"Setting 'model' cannot be {tree['model']!r}. It is {' or '.join(MODELS)}.")
     field, rates = MODELS[tree["model"]]
     train: Any = create_model("TrainSettings", __base__=TrainSettings, rates=(rates, ...))
-    whole = create_model(
-        "RunSettings",
-        __base__=RunSettings,
-        estimator=(estimator_type(tree["method"]).settings_type, ...),
-        field=(field, ...),
-        train=(train, ...),
-    )
+    types = {"estimator": estimator_type(tree["method"]).settings_type, "field": field, "train": train}
+    parts: Tree = {name: (kind, ...) for name, kind in types.items()}
+    whole = create_model("RunSettings", __base__=RunSettings, **parts)
     return validated(whole, tree)
 
 

@@ -12,8 +12,6 @@ MASK_MARGIN, POINT_MARGIN = 1.1, 1.3
 FEWEST_POINTS = 100
 MASK_STRIDE = 4
 EDGE_MIDDLES = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])
-CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
-CAMERA_CLEARANCE = 0.7
 LEAST_CONVERGENCE = 1e-3  # lines of sight within about 2° of each other meet nowhere in particular
 SURE_CONVERGENCE = 0.02  # and within about 8°, sparse points know the depth better
 
@@ -56,7 +54,7 @@ def _object_sphere(
     stored, origin = capture.sphere, "fitted to the masks" if masks else "fitted to the views"
     if not stored:
         framed = fitted_sphere(projections, sizes, masks, capture.points)
-        tight = None if masks else _round_points(framed, capture.points, projections, sizes)
+        tight = None if masks else _round_points(framed, capture.points, sizes)
         return (tight, "fitted to the sparse points") if tight else (framed, origin)
     if capture.sphere_encloses:
         return stored, "stored"
@@ -78,7 +76,7 @@ def reach_of_masks(projections: np.ndarray, masks: list[np.ndarray], centre: np.
     return _reaches(projections, [_object_pixels(mask, stride) for mask in masks], centre)
 
 
-def _round_points(framed: Sphere, points: np.ndarray, projections: np.ndarray, sizes: np.ndarray) -> Sphere | None:
+def _round_points(framed: Sphere, points: np.ndarray, sizes: np.ndarray) -> Sphere | None:
     """A tighter sphere, if the points within the framed one gather in part of it."""
     points = points[np.linalg.norm(framed.from_user(points), axis=1) < 1]
     if len(points) < FEWEST_POINTS:
@@ -86,23 +84,14 @@ def _round_points(framed: Sphere, points: np.ndarray, projections: np.ndarray, s
     centre = np.quantile(points, [0.05, 0.95], axis=0).mean(0)
     reach = POINT_MARGIN * np.quantile(np.linalg.norm(points - centre, axis=1), 0.9)
     # Plain parts have no points, so it still holds whatever fits the photographs' shorter side.
-    shorter = _framed_reach(np.array(framed.centre), projections, sizes, EDGE_MIDDLES) * np.median(
-        sizes.min(1) / sizes.max(1)
-    )
+    shorter = framed.radius * np.median(sizes.min(1) / sizes.max(1))
     return Sphere.around(centre, float(shorter)) if reach < shorter else None
 
 
 def _around(centre: np.ndarray, projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray]) -> Sphere:
     if masks:
         return Sphere.around(centre, MASK_MARGIN * max(reach_of_masks(projections, masks, centre, MASK_STRIDE)))
-    # A cut object is worse than lost detail, so it reaches the frames' corners, unless it would take in a camera.
-    edges, corners = (_framed_reach(centre, projections, sizes, marks) for marks in (EDGE_MIDDLES, CORNERS))
-    clear = CAMERA_CLEARANCE * np.linalg.norm(centres_of(projections) - centre, axis=1).min()
-    return Sphere.around(centre, max(edges, min(corners, clear)))
-
-
-def _framed_reach(centre: np.ndarray, projections: np.ndarray, sizes: np.ndarray, marks: np.ndarray) -> float:
-    return float(np.median(_reaches(projections, [marks * size for size in sizes], centre)))
+    return Sphere.around(centre, float(np.median(_reaches(projections, [EDGE_MIDDLES * s for s in sizes], centre))))
 
 
 def _reaches(projections: np.ndarray, pixels: list[np.ndarray], centre: np.ndarray) -> list[float]:

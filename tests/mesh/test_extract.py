@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fastsurf.mesh.clean import without_camouflaged, without_unseen
+from fastsurf.mesh.camouflage import without_camouflage
+from fastsurf.mesh.clean import without_unseen
 from fastsurf.mesh.extract import extract_surface
 
 
@@ -77,4 +78,15 @@ def test_cleaning_drops_unseen_sides_and_specks_but_not_crevices_or_objects():
 @pytest.mark.parametrize(("contrasts", "kept"), [((0.3, 0.02), 1), ((0.3, 0.15), 2), ((0.03, 0.02), 2)])
 def test_only_a_piece_that_is_faint_beside_a_clear_one_is_camouflage(contrasts, kept):
     pair = extract_surface(lambda at: np.linalg.norm(np.abs(at) - [0.5, 0, 0], axis=-1) - 0.2, 48)
-    assert without_camouflaged(pair, lambda at: np.where(at[:, 0] < 0, *contrasts)).body_count == kept
+    assert without_camouflage(pair, lambda at: np.where(at[:, 0] < 0, *contrasts)).body_count == kept
+
+
+def test_a_faint_limb_goes_only_if_it_runs_to_the_rim():
+    def level(at):  # a ball with a short arm along y, and a long one along x
+        ends = np.stack([at * [1, 0, 0], at * [0, 1, 0]]).clip(0, [2, 0.6, 0])
+        return np.minimum(np.linalg.norm(at, axis=-1) - 0.4, np.linalg.norm(at - ends, axis=-1).min(0) - 0.1)
+
+    mesh = without_camouflage(
+        extract_surface(level, 64), lambda at: np.where(np.linalg.norm(at, axis=1) < 0.42, 0.3, 0)
+    )
+    assert mesh.bounds[1] == pytest.approx([0.44, 0.7, 0.4], abs=0.05)

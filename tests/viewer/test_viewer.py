@@ -13,7 +13,6 @@ import fastsurf
 from fastsurf.runs.events import Stepped
 from fastsurf.viewer import Viewer
 
-
 HIDE_NOTICES = "[role=alert] { display: none !important; }"  # one about software rendering covers the scene
 
 
