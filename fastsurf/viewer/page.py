@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial.transform import Rotation
 from torch import Tensor
+from trimesh.util import unitize
 
 from fastsurf.errors import FastsurfError, need
 from fastsurf.ops.records import Photos, camera_parts
@@ -23,6 +24,7 @@ from fastsurf.viewer.bounds import BoundsEditor
 LOOPBACK, USUAL_PORT = "127.0.0.1", 8080
 THUMBNAIL, MOST_CAMERAS = 160, 200
 CLAY, GREY = (215, 150, 90), (130, 130, 130)
+EYE_DISTANCE = 2.2  # at first, in radii: the sphere then fills most of the page
 LIVE_RESOLUTION = 112
 WATCHING_SHARE = 0.05  # of the time; the surface is redrawn only as often as that allows
 PROGRESS_EVERY_SECONDS = 0.5
@@ -59,10 +61,11 @@ class Viewer:
             case Started(_, _, scene):
                 self.show_scene(scene)
             case Stepped(position, surface) if self._server.get_clients():
-                if (began := time.monotonic()) > self._report_at:
+                began, is_last = time.monotonic(), position.progress == 1
+                if began > self._report_at or is_last:
                     self.show_progress(position)
                     self._report_at = began + PROGRESS_EVERY_SECONDS
-                if began > self._redraw_at:
+                if began > self._redraw_at or is_last:
                     self.show_surface(surface, LIVE_RESOLUTION)
                     self._redraw_at = began + (time.monotonic() - began) / WATCHING_SHARE
 
@@ -84,7 +87,7 @@ class Viewer:
         self._server.scene.set_up_direction(up)
         projections, _, centres = (part.double().numpy() for part in camera_parts(cameras))
         self._server.initial_camera.up = up
-        self._server.initial_camera.position = centres[0] * 1.15 + 0.5 * np.array(up)
+        self._server.initial_camera.position = EYE_DISTANCE * unitize(unitize(centres[0]) + 0.4 * np.array(up))
         for view in range(0, len(cameras), len(cameras) // MOST_CAMERAS + 1):
             rotation, (_, width, height) = rotations_of(projections[view, None])[0], frames[view].tolist()
             pixels = every_nth_pixel(width, height, THUMBNAIL)

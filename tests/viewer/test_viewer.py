@@ -25,7 +25,7 @@ def port():
 
 @pytest.fixture
 def page(browser):
-    page = browser.new_page(viewport={"width": 640, "height": 400})
+    page = browser.new_page(viewport={"width": 800, "height": 400})
     page.set_default_timeout(90_000)
     yield page
     page.close()
@@ -55,13 +55,18 @@ def test_a_run_is_shown_on_loopback_and_its_sphere_can_be_saved(page, ball_run, 
             page.goto(address)
             wait_for_surface(page)
             assert any(value.startswith("100%, step 400") for value in values(page))
+            page.mouse.move(400, 170)  # on the handle's upright arrow
+            page.mouse.down()
+            page.mouse.move(400, 140, steps=2)
+            page.mouse.up()
             page.get_by_label("Radius").fill("123")
             page.get_by_text("Save for training").click()
             assert process.stdout.readline() == "fastsurf train --config runs/ball-bounds.yaml\n"
         finally:
             process.terminate()
     saved = yaml.safe_load((tmp_path / "runs/ball-bounds.yaml").read_bytes())["scene"]
-    assert saved["bounds"] == pytest.approx([312, -208, 605, 123]) and process.returncode == 0
+    x, y, z, radius = saved["bounds"]
+    assert (x, y, radius) == pytest.approx((312, -208, 123), abs=0.5) and z > 615 and process.returncode == 0
 
 
 def test_a_watched_run_shows_its_surface_and_gives_the_same_mesh(page, ball_scene, small, port, tmp_path):
