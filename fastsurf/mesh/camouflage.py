@@ -18,7 +18,7 @@ SMALL = 0.02  # of the vertices
 def without_camouflage(mesh: Trimesh, contrast: Callable[[np.ndarray], np.ndarray]) -> Trimesh:
     """`contrast` gives the difference in colour, from 0 to 1, at some points [N, 3] on the surface.
 
-    A faint part of the object is spared, since it is neither a piece apart nor a sheet that runs to the sphere's rim.
+    A faint part of the object is spared, since it is neither a piece apart nor a sheet that ends at the sphere's rim.
     So is the ground.
     """
     vertices, faces = np.asarray(mesh.vertices), np.asarray(mesh.faces)
@@ -31,9 +31,15 @@ def without_camouflage(mesh: Trimesh, contrast: Callable[[np.ndarray], np.ndarra
         faint &= np.abs(ground.height(vertices)) > LOW
 
     sheets = components(faces, len(vertices), lambda a, b: faint[a] & faint[b])
-    kept = ~(faint & (np.bincount(sheets, np.linalg.norm(vertices, axis=1) > RIM) > 0)[sheets])
+    at_rim = _on_border(faces, len(vertices)) & (np.linalg.norm(vertices, axis=1) > RIM)
+    kept = ~(faint & (np.bincount(sheets, at_rim) > 0)[sheets])
     pieces = components(faces, len(vertices), lambda a, b: kept[a] & kept[b])
     sizes, bordered = np.bincount(pieces), faces[kept[faces].any(1) & ~kept[faces].all(1)]
     left_over = (np.bincount(pieces[bordered].ravel(), minlength=len(sizes)) > 0) & (sizes < SMALL * len(vertices))
     kept &= ~(left_over | (np.bincount(pieces, ~faint) < SMALL * sizes))[pieces]
     return with_faces(mesh, kept[faces].all(1)) if kept.any() else mesh
+
+
+def _on_border(faces: np.ndarray, count: int) -> np.ndarray:
+    """Round any other vertex, each neighbour comes after it in one face and before it in another."""
+    return sum(np.bincount(faces[:, n], faces[:, n - 1] - faces[:, n - 2], count) for n in range(3)) != 0

@@ -90,3 +90,8 @@ def test_a_faint_limb_goes_only_if_it_runs_to_the_rim():
         extract_surface(level, 64), lambda at: np.where(np.linalg.norm(at, axis=1) < 0.42, 0.3, 0)
     )
     assert mesh.bounds[1] == pytest.approx([0.44, 0.7, 0.4], abs=0.05)
+
+
+def test_a_faint_spot_near_the_rim_makes_no_hole():
+    mesh = extract_surface(ball(0.92), 48)
+    assert without_camouflage(mesh, lambda at: np.where(at[:, 0] > 0.85, 0, 0.3)).is_watertight
