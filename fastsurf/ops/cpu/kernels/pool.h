@@ -10,7 +10,7 @@
 #include "simd.h"
 
 // Unlike a barrier, a job never waits for a thread that has not started a task, and idle threads
-// soon sleep. Both keep a run quick when another process competes for the cores.
+// yield and soon sleep. Both keep a run quick when another process competes for the cores.
 class Pool {
  public:
   int threads() const { return threads_; }
@@ -30,7 +30,8 @@ class Pool {
   }
 
  private:
-  static constexpr std::chrono::microseconds kWorkerSpin{300}, kCallerSpin{200};
+  // A worker stays awake through the PyTorch work between two kernels, since waking it takes longer than many do.
+  static constexpr std::chrono::microseconds kWorkerSpin{2000}, kCallerSpin{200};
 
   void work() {
     FlushDenormals flush;
@@ -50,7 +51,7 @@ class Pool {
 
   template <class Ready>
   void await(std::condition_variable& signal, std::chrono::microseconds spin, Ready ready) {
-    for (auto until = std::chrono::steady_clock::now() + spin; std::chrono::steady_clock::now() < until;)
+    for (auto until = std::chrono::steady_clock::now() + spin; std::chrono::steady_clock::now() < until; std::this_thread::yield())
       if (ready()) return;
     std::unique_lock<std::mutex> lock(sleeping_);
     signal.wait(lock, ready);
