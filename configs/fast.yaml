@@ -17,18 +17,21 @@ train:
   focus: [0.3, 0.7, 0.7]  # the share of rays that follow the error
   mask: 0.2
   mask_clip: null
-  floaters: 0.3  # the price of brushing past matter on the way to a surface
+  floaters: 0.3  # with no silhouettes: the price of brushing past matter on the way to a surface
   floaters_on_backdrop: [0, 0.1, 0.1, 0.1]  # and on the way to the backdrop
-  outlier: [0.5, 0.1, 0.2, 0.4]  # colour errors above this count for less; null gives plain L1
+  outlier: [0.5, 0.1, 0.2, 0.4]  # unexplained white light above this counts for less; null gives plain L1
   clipped_as_bounds: true
-  clipped_smoothness: 15  # how many times more smoothness a wholly clipped pixel adds
+  clipped_smoothness: 15  # how many times more smoothness a highlight or a wholly clipped pixel adds
   smoothness_reach: [0.06, 0.03, 0.02]  # the longest step between two normals that are compared
   smoothness_skew: 2  # makes most of those steps short
   patches:
-    weight: [0, 0.4, 0.4, 0.4, 0.4]
+    weight: [0, 0.6, 0.6, 0.6, 0.6]
     pitch: [3, 1.3, 1]  # between a patch's samples, in pixels or in 0.002 radii, whichever is more
     sources: 6  # views that a patch is compared with,
     neighbours: 16  # drawn from this many nearest
+  stereo:  # a head start, from patches swept along this many rays; null for none
+    rays: 30000
+    weight: [[0.125, 1], [0.25, 0]]
   evidence:  # for scenes that have it
     points: [1, 1, 0.1]
     depth: [3, 1, 0.3]

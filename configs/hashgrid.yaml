@@ -14,6 +14,7 @@ train:
   smoothness_skew: 0
   patches:
     weight: 0
+  stereo: null
   evidence: {points: 0, depth: 0, relative_depth: 0, normals: 0}
   refine_cameras: "off"
   rates:

@@ -1,13 +1,13 @@
 # Priors and flat patches both round fine detail off, so a long run lets them fade once the shape is sure.
 extends: fast
-steps: 16000
+steps: 20000
 train:
   floaters: [0.3, 0.3, 0.05, 0.03]
   floaters_on_backdrop: [0, 0.1, 0.02, 0.01]
   outlier: [0.5, 0.1, 0.4, 1]
   clipped_smoothness: 40
   patches:
-    weight: [0, 0.4, 0.3, 0.12, 0.08]
+    weight: [0, 0.6, 0.4, 0.15, 0.1]
     pitch: [3, 1.3, 0.8, 0.7]
   rates:
     coarsest_level: [0.01, 0.004, 0.002, 0.0002]

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import yaml
 from pydantic import (
@@ -137,5 +137,6 @@ def _nearest_key(settings: type[Settings], key: str) -> str:
 def _keys(settings: type[Settings]) -> Iterator[str]:
     for name, field in settings.model_fields.items():
         yield name
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
-            yield from (f"{name}.{key}" for key in _keys(field.annotation))
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Settings):
+                yield from (f"{name}.{key}" for key in _keys(kind))

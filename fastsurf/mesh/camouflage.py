@@ -42,4 +42,4 @@ def without_camouflage(mesh: Trimesh, contrast: Callable[[np.ndarray], np.ndarra
 
 def _on_border(faces: np.ndarray, count: int) -> np.ndarray:
     """Round any other vertex, each neighbour comes after it in one face and before it in another."""
-    return sum(np.bincount(faces[:, n], faces[:, n - 1] - faces[:, n - 2], count) for n in range(3)) != 0
+    return np.bincount(faces.ravel(), (faces[:, [1, 2, 0]] - faces[:, [2, 0, 1]]).ravel(), count) != 0

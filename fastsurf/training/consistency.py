@@ -52,13 +52,19 @@ class PatchConsistency:
         spread = (FINEST_PIXEL / pixel_footprint(photos.cameras)).clamp(min=1)
         self._offsets = square[square.abs().sum(1) < 5].T.contiguous() * spread  # 6×6 without its corners
 
+    def correlate(
+        self, views: Tensor, positions: Tensor, planes: Tensor, ranks: Tensor | slice, pitch: float
+    ) -> Tensor:
+        """[P, S], with the neighbours that come at `ranks` [S] in nearness to each patch's own view."""
+        sources = self._neighbours[:, ranks].index_select(0, views)
+        patches = Patches(views, positions, sources, self._offsets * pitch, NOISE, LEAST_COSINE)
+        return self.backend.correlate(self.photos, patches, planes)
+
     def loss(self, batch: Batch, surface: Surface, progress: float, generator: torch.Generator) -> Tensor:
         settings = self.settings
         order = torch.randperm(self._neighbours.shape[1], generator=generator, device=self.backend.device)
-        sources = self._neighbours[:, order[: settings.sources]].index_select(0, batch.views)
-        offsets = self._offsets * scheduled(settings.pitch, progress)
-        patches = Patches(batch.views, batch.positions, sources, offsets, NOISE, LEAST_COSINE)
-        correlation = self.backend.correlate(self.photos, patches, _tangent_planes(batch, surface))
+        planes, pitch = _tangent_planes(batch, surface), scheduled(settings.pitch, progress)
+        correlation = self.correlate(batch.views, batch.positions, planes, order[: settings.sources], pitch)
         # A source that matches badly is probably occluded or glinting, so its pull fades to nothing.
         agreement = (correlation - LEAST_CORRELATION).relu().square().mean() / (1 - LEAST_CORRELATION) ** 2
         return scheduled(settings.weight, progress) * (1 - agreement)

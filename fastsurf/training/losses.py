@@ -10,7 +10,7 @@ from fastsurf.ops import Backend
 from fastsurf.render.blending import Blend
 from fastsurf.training.batches import Batch
 
-CLIPPED_ABOVE = 0.98
+CLIPPED_ABOVE, GLINT = 0.98, 0.2
 LEAST_PROBABILITY = 1e-4
 
 
@@ -20,9 +20,13 @@ def colour_loss(backend: Backend, predicted: Tensor, batch: Batch, clipped_as_bo
     return errors @ batch.mask / batch.mask.sum().clamp(min=1)
 
 
-def blindness(batch: Batch) -> Tensor:
-    """[R], 1 where every channel is clipped. A vivid colour that clips only one still shows its texture."""
-    return (batch.colour >= CLIPPED_ABOVE).float().mean(-1).square()
+def glare(predicted: Tensor, photographed: Tensor) -> Tensor:
+    """[R], 1 where every channel of colours [R, 3] is clipped, or is much brighter than the model can explain.
+
+    A vivid colour that clips only one channel still shows its texture.
+    """
+    clipped = (photographed >= CLIPPED_ABOVE).float().mean(-1)
+    return ((photographed - predicted).amin(-1) / GLINT).clamp(max=1).maximum(clipped).square()
 
 
 def mask_errors(blend: Blend, batch: Batch, clip: float | None) -> Tensor:

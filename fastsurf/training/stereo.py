@@ -1,7 +1,6 @@
-"""A head start from stereo: patches swept along rays show where matter is, and the young field is made to hold it.
+"""A head start from stereo: patches swept along rays find points of the surface, and the young field is held to them.
 
-Rendering only moves surface that is already there, so it is slow to reach thin parts and separate objects. Stereo is
-never used to carve, since a highlight matches just as well, at a point inside the object.
+Rendering only moves surface that is already there, so it is slow to reach thin parts and separate objects.
 """
 
 from typing import Annotated
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 from pydantic import Field
 from scipy.spatial import KDTree
-from torch import Tensor
+from torch import Tensor, nn
 
 from fastsurf.config import Schedule, Settings, scheduled
 from fastsurf.render.model import Model
@@ -18,43 +17,62 @@ from fastsurf.sampling.strata import shifted
 from fastsurf.training.batches import Batch, PixelSampler
 from fastsurf.training.consistency import PatchConsistency
 
-DEPTHS, RAYS_AT_ONCE = 192, 128
+RAYS_A_ROUND, RAYS_AT_ONCE, DEPTHS = 2048, 128, 192
 SOURCES, AGREEING = 5, 3  # of the nearest views; the rest may be occluded
 PITCH = 1.5
 LEAST_CORRELATION = 0.5
 LEAST_LEAD, PEAK_WIDTH = 0.1, 0.04  # over every depth that is more than this many radii away
 WITNESSES, WITNESS_REACH = 2, 0.03  # a point needs this many from other views, within this many radii
 BEHIND = 0.01  # a match is only so exact, so matter is asked for this far beyond it
-DRAWN = 256  # points in a step
+IN_FRONT = 0.3  # space is emptied only up to this far before it, since a highlight matches inside the object
+DRAWN = 256  # matches in a step
 
 
 class StereoSettings(Settings):
-    rays: Annotated[int, Field(ge=0, le=2**20)] = 0
-    weight: Schedule = Field(0, validate_default=True)
+    rays: Annotated[int, Field(ge=1, le=2**18)]
+    weight: Schedule
 
 
-class StereoStart:
-    def __init__(self, settings: StereoSettings, pixels: PixelSampler, patches: PatchConsistency) -> None:
-        self.settings = settings
-        self._matter = find_matter(pixels, patches, settings.rays) if settings.rays else torch.empty(0, 3)
+class StereoStart(nn.Module):
+    sights: Tensor  # [rays, 3, 3]: the two ends of each ray's empty stretch, and a point inside the object
+    views: Tensor  # [rays] int64, or −1 where there is no match
+    trusted: Tensor  # [rays] int64: the witnessed rays, repeated so that the shape is fixed, or −1 while none is
+    swept: Tensor
 
-    def losses(self, model: Model, generator: torch.Generator) -> dict[str, Tensor]:
-        weight = scheduled(self.settings.weight, model.progress)
-        if not weight or not len(self._matter):
+    def __init__(self, settings: StereoSettings, patches: PatchConsistency) -> None:
+        super().__init__()
+        self.settings, self._patches, device = settings, patches, patches.backend.device
+        self.register_buffer("sights", torch.zeros(settings.rays, 3, 3, device=device))
+        self.register_buffer("views", torch.full((settings.rays,), -1, device=device))
+        self.register_buffer("trusted", torch.full((settings.rays,), -1, device=device))
+        self.register_buffer("swept", torch.tensor(0))
+
+    @torch.no_grad()
+    def catch_up(self, progress: float, pixels: PixelSampler, generator: torch.Generator) -> None:
+        """Sweeps a few more rays, so that a short run spends little on them."""
+        first = int(self.swept)
+        count = min(RAYS_A_ROUND, self.settings.rays - first)
+        if not count or not scheduled(self.settings.weight, progress):
+            return
+        batch = pixels.draw(count, generator)
+        near, depths = batch.rays.near, torch.zeros_like(batch.rays.near)
+        for part in (batch.mask > 0).nonzero()[:, 0].split(RAYS_AT_ONCE):
+            depths[part] = _clear_depths(self._patches, batch, part)
+        t = torch.stack([near.minimum(depths - IN_FRONT), depths - IN_FRONT, depths + BEHIND], 1)
+        self.sights[first : first + count] = batch.rays.at(t)
+        self.views[first : first + count] = torch.where(depths > 0, batch.views, -1)
+        self.swept += count
+        if len(witnessed := _witnessed(self.sights[:, 2].cpu().numpy(), self.views.cpu().numpy())):
+            self.trusted.copy_(torch.from_numpy(np.resize(witnessed, self.settings.rays)))
+
+    def forward(self, model: Model, generator: torch.Generator) -> dict[str, Tensor]:
+        if not (weight := scheduled(self.settings.weight, model.progress)):
             return {}
-        chosen = torch.randint(len(self._matter), (DRAWN,), generator=generator, device=generator.device)
-        return {"stereo": weight * model.field(self._matter[chosen]).level.relu().mean()}
-
-
-@torch.no_grad()
-def find_matter(pixels: PixelSampler, patches: PatchConsistency, count: int) -> Tensor:
-    """Points [N, 3] just inside the object, from those of `count` rays on which one depth stands out."""
-    batch = pixels.draw(count, torch.Generator(pixels.backend.device).manual_seed(0))
-    depths = torch.zeros_like(batch.rays.near)
-    for part in (batch.mask > 0).nonzero()[:, 0].split(RAYS_AT_ONCE):
-        depths[part] = _clear_depths(patches, batch, part)
-    points, views = batch.rays.at(depths[:, None] + BEHIND)[depths > 0, 0], batch.views[depths > 0]
-    return points[_witnessed(points.cpu().numpy(), views.cpu().numpy())]
+        chosen = self.trusted[torch.randint(len(self.trusted), (DRAWN,), generator=generator, device=generator.device)]
+        entry, in_front, behind = self.sights[chosen].unbind(1)
+        shares = torch.rand(DRAWN, 1, generator=generator, device=generator.device)
+        empty, full = model.field(torch.stack([torch.lerp(entry, in_front, shares), behind])).level
+        return {"stereo": weight * (((-empty).relu() + full.relu()) * (chosen >= 0)).mean()}
 
 
 def _clear_depths(patches: PatchConsistency, batch: Batch, part: Tensor) -> Tensor:
@@ -71,6 +89,7 @@ def _clear_depths(patches: PatchConsistency, batch: Batch, part: Tensor) -> Tens
 
 
 def _witnessed(points: np.ndarray, views: np.ndarray) -> np.ndarray:
-    """Chance matches are scattered through the sphere, while true ones crowd on the surface."""
-    pairs = KDTree(points).query_pairs(WITNESS_REACH, output_type="ndarray")
-    return np.bincount(pairs[views[pairs[:, 0]] != views[pairs[:, 1]]].ravel(), minlength=len(points)) >= WITNESSES
+    """The numbers of the matches that others bear out: chance ones are scattered, while true ones crowd."""
+    matched = np.flatnonzero(views >= 0)
+    pairs = matched[KDTree(points[matched]).query_pairs(WITNESS_REACH, output_type="ndarray")]
+    return np.flatnonzero(np.bincount(pairs[views[pairs[:, 0]] != views[pairs[:, 1]]].ravel()) >= WITNESSES)

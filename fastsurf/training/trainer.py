@@ -19,8 +19,9 @@ from fastsurf.training.cameras import CameraRefiner, Refinement
 from fastsurf.training.consistency import PatchConsistency, PatchSettings
 from fastsurf.training.evidence import EvidenceLosses, EvidenceSettings
 from fastsurf.training.health import Health, any_surface
-from fastsurf.training.losses import blindness, colour_loss, mask_errors, near_misses
+from fastsurf.training.losses import colour_loss, glare, mask_errors, near_misses
 from fastsurf.training.optimiser import PaperRateSettings, RateSettings, optimiser_for
+from fastsurf.training.stereo import StereoSettings, StereoStart
 
 LONGEST_REFRESH_INTERVAL = 64
 
@@ -39,6 +40,7 @@ class TrainSettings(Settings):
     smoothness_reach: PositiveSchedule
     smoothness_skew: NonNegativeFloat  # the power of a uniform number that shortens each step; 0 leaves them alone
     patches: PatchSettings
+    stereo: StereoSettings | None = None
     evidence: EvidenceSettings
     refine_cameras: Annotated[Refinement, ON_OR_OFF]
     rates: RateSettings | PaperRateSettings
@@ -53,6 +55,7 @@ class Trainer(nn.Module):
         self.pixels = PixelSampler(photos, model.backend)
         self.refiner = CameraRefiner(settings.refine_cameras, photos)
         self.patches = PatchConsistency(settings.patches, photos, scene.room, model.backend)
+        self.stereo = StereoStart(settings.stereo, self.patches) if settings.stereo else None
         self.evidence = EvidenceLosses(settings.evidence, scene.evidence, photos.cameras)
         self.optimiser = optimiser_for(settings.rates, model)
         self.health = Health(settings.rays)
@@ -71,6 +74,8 @@ class Trainer(nn.Module):
         if _refresh_is_due(step):
             self.model.expire_grid()
             self.refiner.catch_up(self.model, self.pixels, self.generator)
+            if self.stereo:
+                self.stereo.catch_up(progress, self.pixels, self.generator)
         if step % LONGEST_REFRESH_INTERVAL == 0:
             self.pixels.reweight(min(scheduled(self.settings.focus, progress), 1.0))
         terms, trace = self.update(step, progress)
@@ -97,29 +102,33 @@ class Trainer(nn.Module):
     def losses(self, batch: Batch, rendering: Rendering, progress: float) -> dict[str, Tensor]:
         """The weighted terms."""
         model, settings = self.model, self.settings
-        surface = self._surface(batch, rendering.trace.samples, scheduled(settings.smoothness_reach, progress))
-        terms = model.estimator.penalties(rendering.trace, surface, progress)
         predicted = model.exposure(rendering.blend.colour, batch.views)
+        surface = self._surface(batch, rendering.trace.samples, predicted.detach(), progress)
+        terms = model.estimator.penalties(rendering.trace, surface, progress)
         outlier = scheduled(settings.outlier, progress) if settings.outlier else 0.0
         terms["colour"] = colour_loss(model.backend, predicted, batch, settings.clipped_as_bounds, outlier)
         if model.staging.masked:
             errors = mask_errors(rendering.blend, batch, settings.mask_clip)
             terms["mask"] = scheduled(settings.mask, progress) * errors.mean()
         prices = scheduled(settings.floaters, progress), scheduled(settings.floaters_on_backdrop, progress)
-        if any(prices):  # in proportion to the colour error, so that a dim scene is not worn away
+        if any(prices) and not model.staging.masked:
+            # In proportion to the colour error, so that a dim scene is not worn away.
             passing = near_misses(rendering.trace, model.estimator.empty_above(progress))
             terms["floaters"] = terms["colour"].detach() * (passing * torch.where(surface.hit, *prices)).mean()
         if scheduled(settings.patches.weight, progress):
             terms["patches"] = self.patches.loss(batch, surface, progress, self.generator)
+        if self.stereo:
+            terms |= self.stereo(model, self.generator)
         return terms | self.evidence(model, self.generator)
 
-    def _surface(self, batch: Batch, samples: Samples, reach: float) -> Surface:
+    def _surface(self, batch: Batch, samples: Samples, predicted: Tensor, progress: float) -> Surface:
         points = torch.addcmul(batch.rays.origins, batch.rays.directions, samples.depth[:, None])
-        # Clipped pixels say nothing of shape, so there smoothness counts for more and reaches farther.
-        stiffness = 1 + self.settings.clipped_smoothness * blindness(batch)
+        # Highlights mislead about shape, so there smoothness counts for more and reaches farther.
+        stiffness = 1 + self.settings.clipped_smoothness * glare(predicted, batch.colour)
         # Mostly short steps, against noise, and a few long ones that keep plain regions from denting.
         random = self._random(len(points), 4)
         lengths = random[:, 3] ** self.settings.smoothness_skew * stiffness.sqrt()
+        reach = scheduled(self.settings.smoothness_reach, progress)
         nearby = torch.addcmul(points, random[:, :3] - 0.5, lengths[:, None], value=2 * reach)
         level, gradient, _ = self.model.field(torch.stack([points, nearby]))
         return Surface(samples.hit, samples.depth, level[0], gradient[0], self.model.backend.bend(gradient) * stiffness)

@@ -39,7 +39,7 @@ class HostWaits(TorchDispatchMode):
 def small_trainer(scene_folder, backend, method, masks):
     scene = load_scene(scene_folder, masks)
     small = {
-        "train": {"rays": 16, "refine_cameras": "off"},
+        "train": {"rays": 16, "refine_cameras": "off", "stereo": {"rays": 1, "weight": 1}},
         "field": {"log2_rows": 8},
         "march": {"cells": 8, "step": 0.1},
     }

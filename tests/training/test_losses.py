@@ -7,7 +7,7 @@ from fastsurf.ops import using_backend
 from fastsurf.runs.job import new_trainer
 from fastsurf.runs.settings import resolve
 from fastsurf.training.batches import TILES, Batch
-from fastsurf.training.losses import blindness, colour_loss
+from fastsurf.training.losses import colour_loss, glare
 
 
 @pytest.fixture
@@ -24,9 +24,10 @@ def test_a_clipped_pixel_is_only_a_lower_bound(trainer):
     assert colour_loss(trainer.model.backend, predicted, batch, False, 0).item() == pytest.approx(0.7)
 
 
-def test_white_is_blind_but_a_vivid_colour_is_hardly_so():
+def test_white_and_unexplained_light_are_glare_but_a_vivid_colour_is_hardly_so():
     colours = torch.tensor([[1.0, 1.0, 1.0], [1.0, 0.2, 0.1], [0.9, 0.9, 0.9]])
-    assert blindness(Batch(None, None, None, None, colours, None)).tolist() == pytest.approx([1, 1 / 9, 0])
+    assert glare(colours, colours).tolist() == pytest.approx([1, 1 / 9, 0])
+    assert glare(torch.full((3, 3), 0.5), colours * 0.9).tolist() == [1, 0, 1]
 
 
 def test_ignored_pixels_have_no_say_in_the_loss(ball_scene):

@@ -134,12 +134,14 @@ class Backend:
     def colour_errors(self, predicted: Tensor, photographed: Tensor, bound_above: float, outlier: float) -> Tensor:
         """L1 [R] between colours [R, 3]. A photographed value from `bound_above` on is only a lower bound.
 
-        Errors well above `outlier` count for less, unless it is zero.
+        Unless `outlier` is zero, errors are doubled, and unexplained white light well above it counts for less.
         """
-        errors = (
-            ((predicted - photographed) * ((photographed < bound_above) | (predicted < photographed))).abs().sum(-1)
-        )
-        return (errors / outlier).log1p() * (2 * outlier) if outlier else errors
+        excess = photographed - predicted
+        errors = (excess * ((photographed < bound_above) | (excess > 0))).abs().sum(-1)
+        if not outlier:
+            return errors
+        white = 3 * excess.amin(-1).relu()
+        return 2 * (errors - white + outlier * (white / outlier).log1p())
 
     def search(self, cumulative: Tensor, shares: Tensor) -> Tensor:
         """How many of `cumulative` are no more than each of `shares`. Both ascend."""

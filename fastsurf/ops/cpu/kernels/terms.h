@@ -36,13 +36,19 @@ EXPORT void colour_errors(const float* predicted, const float* photographed, int
   parallel_for(count, kTermsPerTask, [&](int64_t begin, int64_t end) {
     for (int64_t ray = begin; ray < end; ++ray) {
       float total = 0;
+      int64_t least = 3 * ray;  // the channel in which the photograph is brighter by least
       for (int64_t i = 3 * ray; i < 3 * ray + 3; ++i) {
         const float difference = (predicted[i] - photographed[i]) * (photographed[i] < bound_above || predicted[i] < photographed[i]);
         total += std::fabs(difference);
         slopes[i] = (difference > 0) - (difference < 0);
+        if (photographed[i] - predicted[i] < photographed[least] - predicted[least]) least = i;
       }
-      errors[ray] = outlier > 0 ? 2 * outlier * std::log1p(total / outlier) : total;
-      for (int64_t i = 3 * ray; i < 3 * ray + 3; ++i) slopes[i] *= outlier > 0 ? 2 * outlier / (outlier + total) : 1;
+      errors[ray] = total;
+      if (!(outlier > 0)) continue;
+      const float white = 3 * std::max(photographed[least] - predicted[least], 0.f);
+      errors[ray] = 2 * (total - white + outlier * std::log1p(white / outlier));
+      slopes[least] += 3 * white / (outlier + white);
+      for (int64_t i = 3 * ray; i < 3 * ray + 3; ++i) slopes[i] *= 2;
     }
   });
 }
