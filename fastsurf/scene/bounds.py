@@ -8,9 +8,8 @@ from fastsurf.scene.layouts.capture import Capture
 from fastsurf.scene.photos import Album
 from fastsurf.scene.rooms import room_around, wall_points
 
-MASK_MARGIN, POINT_MARGIN = 1.1, 1.3
+MASK_MARGIN, POINT_MARGIN = 1.2, 1.3  # views from above all foreshorten a tall object
 FEWEST_POINTS = 100
-MASK_STRIDE = 4
 EDGE_MIDDLES = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])
 LEAST_CONVERGENCE = 1e-3  # lines of sight within about 2° of each other meet nowhere in particular
 SURE_CONVERGENCE = 0.02  # and within about 8°, sparse points know the depth better
@@ -65,15 +64,15 @@ def _object_sphere(
 def fitted_sphere(projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray], points: np.ndarray) -> Sphere:
     targets = (sizes - 1) / 2
     for view, mask in enumerate(masks):
-        if len(pixels := _object_pixels(mask, MASK_STRIDE)):
-            targets[view] = pixels.mean(0)
+        if len(pixels := _outline(mask)):
+            targets[view] = (pixels.min(0) + pixels.max(0)) / 2
     sights = np.concatenate(list(map(_directions, normalised(projections), targets[:, None])))
     return _around(_centre(centres_of(projections), sights, points), projections, sizes, masks)
 
 
-def reach_of_masks(projections: np.ndarray, masks: list[np.ndarray], centre: np.ndarray, stride: int) -> list[float]:
+def reach_of_masks(projections: np.ndarray, masks: list[np.ndarray], centre: np.ndarray) -> list[float]:
     """How far each view's object reaches from a point, across the line of sight."""
-    return _reaches(projections, [_object_pixels(mask, stride) for mask in masks], centre)
+    return _reaches(projections, [_outline(mask) for mask in masks], centre)
 
 
 def _round_points(framed: Sphere, points: np.ndarray, sizes: np.ndarray) -> Sphere | None:
@@ -90,7 +89,7 @@ def _round_points(framed: Sphere, points: np.ndarray, sizes: np.ndarray) -> Sphe
 
 def _around(centre: np.ndarray, projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray]) -> Sphere:
     if masks:
-        return Sphere.around(centre, MASK_MARGIN * max(reach_of_masks(projections, masks, centre, MASK_STRIDE)))
+        return Sphere.around(centre, MASK_MARGIN * max(reach_of_masks(projections, masks, centre)))
     return Sphere.around(centre, float(np.median(_reaches(projections, [EDGE_MIDDLES * s for s in sizes], centre))))
 
 
@@ -101,8 +100,12 @@ def _reaches(projections: np.ndarray, pixels: list[np.ndarray], centre: np.ndarr
     ]
 
 
-def _object_pixels(mask: np.ndarray, stride: int) -> np.ndarray:
-    return np.argwhere(mask[::stride, ::stride])[:, ::-1] * stride
+def _outline(mask: np.ndarray) -> np.ndarray:
+    """The column and row [N, 2] of each row's first and last object pixel, so that no wire is skipped."""
+    solid = mask > 0
+    rows = np.flatnonzero(solid.any(1))
+    ends = solid[rows].argmax(1), mask.shape[1] - 1 - solid[rows, ::-1].argmax(1)
+    return np.c_[np.concatenate(ends), np.tile(rows, 2)]
 
 
 def _directions(projection: np.ndarray, pixels: np.ndarray) -> np.ndarray:

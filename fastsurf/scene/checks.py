@@ -50,7 +50,7 @@ def check_cameras(
 
 
 def check_object_fits(projections: np.ndarray, masks: list[np.ndarray], sphere: Sphere) -> list[str]:
-    reach = float(np.quantile(reach_of_masks(projections, masks, np.array(sphere.centre), stride=16), 0.8))
+    reach = float(np.quantile(reach_of_masks(projections, masks, np.array(sphere.centre)), 0.8))
     if reach < CUT_BEYOND * sphere.radius:
         return []
     return [f"The sphere cuts the object, whose masks reach {reach:.4g} from its centre. Widen it with --bounds."]

@@ -62,7 +62,7 @@ def test_a_dvr_sphere_that_cuts_the_object_is_widened(scene_copy):
         matrices[f"scale_mat_{view}"][:3, :3] /= 2
 
     rewrite_cameras(scene_copy, small_sphere, "cameras.npz")
-    assert 115 < load_scene(scene_copy).sphere.radius < 135
+    assert 125 < load_scene(scene_copy).sphere.radius < 145
 
 
 @pytest.mark.parametrize("masks", ["on", "off"])
@@ -70,6 +70,18 @@ def test_a_missing_sphere_is_fitted(scene_copy, masks):
     rewrite_cameras(scene_copy, lambda matrices, view: matrices.pop(f"scale_mat_{view}"))
     sphere = load_scene(scene_copy, masks).sphere
     assert 100 + np.linalg.norm(np.subtract(sphere.centre, [300, -200, 600])) < sphere.radius < 250
+
+
+def test_a_fitted_sphere_holds_a_wire_one_pixel_wide(scene_copy):
+    rewrite_cameras(scene_copy, lambda matrices, view: matrices.pop(f"scale_mat_{view}"))
+    wire = np.linspace([300, -200, 490, 1], [300, -200, 710, 1], 200)
+    for view in range(16):
+        x, y, depth, _ = np.load(scene_copy / "cameras_sphere.npz")[f"world_mat_{view}"] @ wire.T
+        mask = np.zeros((60, 80), np.uint8)
+        mask[np.rint(y / depth).astype(int), np.rint(x / depth).astype(int) + 1] = 255
+        iio.imwrite(scene_copy / f"mask/{view:03}.png", mask)
+    sphere = load_scene(scene_copy).sphere
+    assert np.linalg.norm(wire[:, :3] - sphere.centre, axis=1).max() < sphere.radius < 200
 
 
 def test_camera_files_in_order_of_preference(scene_copy):
