@@ -2,6 +2,7 @@
 
 import os
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
 import torch
@@ -25,6 +26,44 @@ def test_the_demo_is_recovered_to_within_a_pixel(method, masks, exact_demo, tmp_
     scores = exact_demo.score(read_mesh(run.mesh_path), threshold=1.0)
     assert scores.chamfer < 0.6  # mm; a pixel covers 0.62
     assert scores.fscore > 0.9
+
+
+def test_thin_rods_and_a_separate_ball_are_recovered_without_masks(tmp_path):
+    overrides = {"scene.masks": "off", "mesh.resolution": 256}
+    run = fastsurf.train("demo/rods", preset="draft", steps=1600, overrides=overrides, out=tmp_path)
+    mesh = read_mesh(run.mesh_path)
+    assert named_reference("demo/rods").score(mesh).chamfer < 0.2
+    assert mesh.bounds[1, :2] == pytest.approx([71, 70], abs=2)  # the ball, and the long rod's end
+
+
+def test_a_plain_glossy_figure_is_one_smooth_piece(exact_demo, tmp_path):
+    run = fastsurf.train("demo/glossy", "neus", "draft", steps=1600, overrides={"mesh.resolution": 192}, out=tmp_path)
+    mesh = read_mesh(run.mesh_path)
+    assert mesh.body_count == 1 and exact_demo.score(mesh).chamfer < 0.6
+
+
+def distances_from_the_ball(run):
+    return np.abs(np.linalg.norm(read_mesh(run.mesh_path).vertices - [300, -200, 600], axis=1) - 100)
+
+
+@pytest.mark.parametrize("masks", ["on", "off"])
+def test_a_ball_on_white_that_is_seen_only_from_the_front_gets_no_shell(scene_copy, small, masks, tmp_path):
+    matrices = np.load(scene_copy / "cameras_sphere.npz")
+    np.savez(scene_copy / "cameras.npz", **{name: matrices[name] for name in matrices if int(name.split("_")[-1]) < 7})
+    for image, mask in zip(*(sorted((scene_copy / name).iterdir()) for name in ("image", "mask")), strict=True):
+        iio.imwrite(image, np.where(iio.imread(mask)[..., None], iio.imread(image), 255))
+        if int(image.stem) >= 7:
+            image.unlink()
+            mask.unlink()
+    scene = fastsurf.load_scene(scene_copy, masks, "cameras.npz")
+    run = fastsurf.train(scene, steps=800, overrides=small, out=tmp_path / "run")
+    assert np.quantile(distances_from_the_ball(run), 0.9) < 15  # three pixels
+    assert run.metrics["unseen_share"] > 0.1
+
+
+def test_a_sphere_twice_as_wide_gives_a_mesh_in_the_same_place(ball_scene, small, tmp_path):
+    scene = fastsurf.load_scene(ball_scene, bounds=(312, -208, 605, 320))
+    assert np.median(distances_from_the_ball(fastsurf.train(scene, steps=400, overrides=small, out=tmp_path))) < 5
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
