@@ -61,9 +61,8 @@ def _runner(arguments: Namespace) -> tuple["Runner", bool]:
             raise FastsurfError("Slurm's options have the form key=value, as in --slurm partition=gpu gres=gpu:1.")
         sbatch = dict(text.split("=", 1) for text in arguments.slurm)
         check_slurm(sbatch, arguments.out)
-        return partial(run_on_slurm, sbatch), any(key.startswith("gpus") for key in sbatch) or "gpu" in sbatch.get(
-            "gres", ""
-        )
+        on_gpu = any(key.startswith("gpus") for key in sbatch) or "gpu" in sbatch.get("gres", "")
+        return partial(run_on_slurm, sbatch), on_gpu
     if arguments.device in (None, ["auto"]):
         cards = [str(device) for device in devices() if device.type == "cuda"]
         return partial(run_here, cards or ["auto"]), bool(cards)

@@ -33,9 +33,8 @@ def check_slurm(options: dict[str, str], out: Path) -> None:
         raise FastsurfError("--slurm needs sbatch, which is not on the PATH. Run this on a cluster's login node.")
     if not options.get("time", "1").isdecimal():
         raise FastsurfError("Give Slurm's time in minutes, as in time=120.")
-    if any(
-        letter in f"{out.absolute()}{''.join(options)}{''.join(options.values())}" for letter in "\n\r"
-    ) or "%" in str(out.absolute()):
+    folder = str(out.absolute())
+    if "%" in folder or any("\n" in text or "\r" in text for text in (folder, *options, *options.values())):
         raise FastsurfError("Slurm cannot take a line break in an option, nor one or a % in the path of --out.")
 
 

@@ -87,9 +87,8 @@ def _over_seeds(rows: list[Row], key: str) -> str:
     if not values:
         return rows[0]["status"]
     spread = f" ± {statistics.stdev(values):.2g}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):.3g}{spread}" + f" ({len(values)} of {len(rows)} seeds)" * (
-        len(values) < len(rows)
-    )
+    lacking = f" ({len(values)} of {len(rows)} seeds)" if len(values) < len(rows) else ""
+    return f"{statistics.mean(values):.3g}{spread}{lacking}"
 
 
 def _escaped(table: list[list[str]], escape: Callable[[str], str]) -> list[list[str]]:

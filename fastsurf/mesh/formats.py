@@ -24,8 +24,10 @@ VERTEX_DATA, INDEX_DATA = 34962, 34963  # glTF's numbers
 def format_of(name: str, texture: bool = False) -> str:
     suffix = PurePath(name).suffix.lower().removeprefix(".")
     if suffix not in (allowed := WITH_TEXTURES if texture else FORMATS):
-        raise FastsurfError(f"{name} should end in one of .{', .'.join(allowed)}{', to hold a texture' * texture}.")
-    need("mesh", "3MF", *["lxml"] * (suffix == "3mf"))
+        reason = ", to hold a texture" if texture else ""
+        raise FastsurfError(f"{name} should end in one of .{', .'.join(allowed)}{reason}.")
+    if suffix == "3mf":
+        need("mesh", "3MF", "lxml")
     return suffix
 
 

@@ -82,4 +82,5 @@ def _notice(chosen: str, faults: dict[str, str]) -> str | None:
     if not faults:
         return None
     fastest, fault = next(iter(faults.items()))
-    return f"{'This is the slow path. ' * (chosen == 'reference')}The {fastest} backend cannot be used. {fault}"
+    notice = f"The {fastest} backend cannot be used. {fault}"
+    return f"This is the slow path. {notice}" if chosen == "reference" else notice

@@ -77,9 +77,8 @@ def normal_colours(shown: Picture, camera: Tensor) -> np.ndarray:
 def photographed(photos: Photos, view: int, pixels: Tensor) -> np.ndarray:
     """Colour and mask [height, width, 4], from 0 to 1."""
     first, width, _ = photos.frames[view].tolist()
-    return photos.pixels[(first + pixels[..., 1].long() * width + pixels[..., 0].long())].cpu().numpy() / np.float32(
-        255
-    )
+    columns, rows = pixels.long().unbind(-1)
+    return (photos.pixels[first + rows * width + columns].cpu() / 255).numpy()
 
 
 def preview(model: Model, photos: Photos, view: int, longest_side: int) -> np.ndarray:

@@ -55,18 +55,16 @@ class TrainedSurface:
         mesh = mesh if keep_unseen else without_unseen(mesh, self.seen)
         if not len(mesh.faces):
             raise FastsurfError(f"No surface was found that two cameras see. {LIKELY_CAUSES}")
-        if not (keep_unseen or self.model.staging.hollow) and isinstance(
-            self.model.background.backdrop, GridBackground
-        ):
+        has_backdrop = isinstance(self.model.background.backdrop, GridBackground) and not self.model.staging.hollow
+        if has_backdrop and not keep_unseen:
             mesh = without_camouflage(mesh, lambda points: self._in_parts(self._contrast, points))
         mesh.metadata["unseen_share"] = 1 - len(mesh.faces) / all_faces
         return mesh
 
     @torch.no_grad()
     def _in_parts(self, query: Callable[[Tensor], Tensor], points: np.ndarray, at_once: int = 0) -> np.ndarray:
-        parts = torch.tensor(points.reshape(-1, 3), dtype=torch.float32).split(
-            at_once or self.model.rays_at_once * POINTS_A_RAY
-        )
+        at_once = at_once or self.model.rays_at_once * POINTS_A_RAY
+        parts = torch.tensor(points.reshape(-1, 3), dtype=torch.float32).split(at_once)
         values = torch.cat([query(part.to(self.cameras.device)).cpu() for part in parts]).numpy()
         return values.reshape(*points.shape[:-1], *values.shape[1:])
 
@@ -105,8 +103,6 @@ def _usual_sight(points: Tensor, gradients: Tensor, centres: Tensor) -> Tensor:
     It blends them, since a choice of one would leave a seam wherever that choice changes.
     """
     normals = normalize(gradients, dim=-1)
-    distances = (points.square().sum(1, keepdim=True) - 2 * points @ centres.T + centres.square().sum(1)).clamp(
-        min=1e-9
-    )
-    facing = (normals @ centres.T - (normals * points).sum(1, keepdim=True)) * distances.rsqrt()
+    squares = points.square().sum(1, keepdim=True) - 2 * points @ centres.T + centres.square().sum(1)
+    facing = (normals @ centres.T - (normals * points).sum(1, keepdim=True)) * squares.clamp(min=1e-9).rsqrt()
     return normalize(points - torch.softmax(FACING_POWER * facing, 1) @ centres, dim=-1)

@@ -16,7 +16,7 @@ from fastsurf.ops import PLAIN_BACKEND, choose
 from fastsurf.render.model import ModelSettings
 from fastsurf.scene import SceneSettings
 from fastsurf.training.optimiser import PaperRateSettings, RateSettings
-from fastsurf.training.trainer import TrainSettings
+from fastsurf.training.settings import TrainSettings
 
 DEFAULT_PRESET = "fast"
 USUAL_HOLDOUT = 8

@@ -114,12 +114,9 @@ def _assemble(
     warnings += check_object_fits(projections, silhouettes, sphere) if silhouettes else []
     evidence = within(sphere, capture.points, readings, projections[trained])
 
-    largest = "{}×{}".format(*album.sizes[album.sizes.prod(1).argmax()])
-    size = f"{'shrunk to ' * album.shrunk}{'up to ' * bool((album.sizes != album.sizes[0]).any())}{largest}"
-    count = f"{len(projections)} views" + f", {len(held)} of them held out" * bool(len(held))
     summary = {
-        "Scene": f"{settings.source} ({count}, {size}, {capture.layout})",
-        "Sphere": f"{sphere} ({origin}){', a room seen from inside' * room}",
+        "Scene": f"{settings.source} ({_views_in_words(album, len(held))}, {capture.layout})",
+        "Sphere": f"{sphere} ({origin})" + (", a room seen from inside" if room else ""),
         "Masks": mask_note,
         "Also": ", ".join(evidence.kinds()),
         "Note": " ".join(capture.notes),
@@ -131,6 +128,13 @@ def _assemble(
     up = upward(projections, album.orientations)
     summary = {name: text for name, text in summary.items() if text}
     return Scene(settings, photos, held_out, names, sphere, bool(silhouettes), room, up, evidence, summary)
+
+
+def _views_in_words(album: Album, held_out: int) -> str:
+    count = f"{len(album.sizes)} views" + (f", {held_out} of them held out" if held_out else "")
+    size = "{}×{}".format(*album.sizes[album.sizes.prod(1).argmax()])
+    size = f"up to {size}" if (album.sizes != album.sizes[0]).any() else size
+    return f"{count}, shrunk to {size}" if album.shrunk else f"{count}, {size}"
 
 
 def _split(count: int, holdout: int | None) -> tuple[np.ndarray, np.ndarray]:

@@ -53,12 +53,8 @@ def _middling(baselines: np.ndarray) -> int:
 
 def _matches(images: list[np.ndarray], projections: np.ndarray) -> np.ndarray:
     """Sweeps planes through the first of two views, and keeps the pixels that match the second well at one."""
-    own, other = (
-        torch.tensor(
-            np.array(Image.fromarray(image[..., 1]).resize((THUMBNAIL,) * 2, Image.Resampling.BILINEAR))
-        ).float()
-        for image in images
-    )
+    greens = (Image.fromarray(image[..., 1]).resize((THUMBNAIL,) * 2, Image.Resampling.BILINEAR) for image in images)
+    own, other = (torch.tensor(np.array(green)).float() for green in greens)
     sizes, centres = np.array([image.shape[1::-1] for image in images]), centres_of(projections)
     pixels = (np.moveaxis(np.mgrid[:THUMBNAIL, :THUMBNAIL][::-1], 0, -1) + 0.5) / THUMBNAIL * sizes[0] - 0.5
     directions = np.dstack([pixels, np.ones(pixels.shape[:2])]) @ np.linalg.inv(projections[0, :, :3]).T

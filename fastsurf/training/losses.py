@@ -1,14 +1,17 @@
-"""How far a rendering is from the photographs, and a prior against matter that they do not call for."""
+"""How far a rendering is from the photographs, and the measures behind the priors on its shape."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from fastsurf.estimators import Trace
+from fastsurf.config import scheduled
+from fastsurf.estimators import Surface, Trace
 from fastsurf.ops import Backend
 from fastsurf.render.blending import Blend
+from fastsurf.render.model import Model
 from fastsurf.training.batches import Batch
+from fastsurf.training.settings import TrainSettings
 
 CLIPPED_ABOVE, GLINT = 0.98, 0.2
 LEAST_PROBABILITY = 1e-4
@@ -36,6 +39,21 @@ def mask_errors(blend: Blend, batch: Batch, clip: float | None) -> Tensor:
     if clip:
         return -agreement.clamp(clip, 1 - clip).log()
     return -(agreement * (1 - LEAST_PROBABILITY) + LEAST_PROBABILITY).log()
+
+
+def surface_of(
+    model: Model, trace: Trace, glare: Tensor, settings: TrainSettings, generator: torch.Generator
+) -> Surface:
+    """Highlights mislead about shape, so under `glare` [R] smoothness counts for more and reaches farther."""
+    rays, samples, stiffness = trace.rays, trace.samples, 1 + settings.clipped_smoothness * glare
+    points = torch.addcmul(rays.origins, rays.directions, samples.depth[:, None])
+    # Mostly short steps, against noise, and a few long ones that keep plain regions from denting.
+    random = torch.rand(len(points), 4, generator=generator, device=generator.device)
+    lengths = random[:, 3] ** settings.smoothness_skew * stiffness.sqrt()
+    reach = scheduled(settings.smoothness_reach, model.progress)
+    nearby = torch.addcmul(points, random[:, :3] - 0.5, lengths[:, None], value=2 * reach)
+    level, gradient, _ = model.field(torch.stack([points, nearby]))
+    return Surface(samples.hit, samples.depth, level[0], gradient[0], model.backend.bend(gradient) * stiffness)
 
 
 def near_misses(trace: Trace, empty_above: float) -> Tensor:

@@ -3,47 +3,25 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
-from fastsurf.config import ON_OR_OFF, PositiveSchedule, Schedule, Settings, scheduled
-from fastsurf.estimators import Surface, Trace
-from fastsurf.ops.records import Samples
+from fastsurf.config import scheduled
+from fastsurf.estimators import Trace
 from fastsurf.render.model import Model, Rendering
 from fastsurf.scene import Scene
 from fastsurf.training.batches import Batch, PixelSampler
-from fastsurf.training.cameras import CameraRefiner, Refinement
-from fastsurf.training.consistency import PatchConsistency, PatchSettings
-from fastsurf.training.evidence import EvidenceLosses, EvidenceSettings
+from fastsurf.training.cameras import CameraRefiner
+from fastsurf.training.consistency import PatchConsistency
+from fastsurf.training.evidence import EvidenceLosses
 from fastsurf.training.health import Health, any_surface
-from fastsurf.training.losses import colour_loss, glare, mask_errors, near_misses
-from fastsurf.training.optimiser import PaperRateSettings, RateSettings, optimiser_for
-from fastsurf.training.stereo import StereoSettings, StereoStart
+from fastsurf.training.losses import colour_loss, glare, mask_errors, near_misses, surface_of
+from fastsurf.training.optimiser import optimiser_for
+from fastsurf.training.settings import TrainSettings
+from fastsurf.training.stereo import StereoStart
 
 LONGEST_REFRESH_INTERVAL = 64
-
-
-class TrainSettings(Settings):
-    rays: Annotated[int, Field(ge=1, le=2**20)]
-    batches: Literal["tiles", "one_view"]
-    focus: Schedule  # the share of rays that go where the error is
-    mask: Schedule
-    mask_clip: Annotated[float, Field(gt=0, lt=0.5)] | None  # opacities nearer than this to 0 or 1 give no gradient
-    floaters: Schedule
-    floaters_on_backdrop: Schedule  # apart, since early on it could wear the whole object away
-    outlier: PositiveSchedule | None
-    clipped_as_bounds: bool
-    clipped_smoothness: NonNegativeFloat
-    smoothness_reach: PositiveSchedule
-    smoothness_skew: NonNegativeFloat  # the power of a uniform number that shortens each step; 0 leaves them alone
-    patches: PatchSettings
-    stereo: StereoSettings | None = None
-    evidence: EvidenceSettings
-    refine_cameras: Annotated[Refinement, ON_OR_OFF]
-    rates: RateSettings | PaperRateSettings
 
 
 class Trainer(nn.Module):
@@ -103,7 +81,7 @@ class Trainer(nn.Module):
         """The weighted terms."""
         model, settings = self.model, self.settings
         predicted = model.exposure(rendering.blend.colour, batch.views)
-        surface = self._surface(batch, rendering.trace.samples, predicted.detach(), progress)
+        surface = surface_of(model, rendering.trace, glare(predicted.detach(), batch.colour), settings, self.generator)
         terms = model.estimator.penalties(rendering.trace, surface, progress)
         outlier = scheduled(settings.outlier, progress) if settings.outlier else 0.0
         terms["colour"] = colour_loss(model.backend, predicted, batch, settings.clipped_as_bounds, outlier)
@@ -120,21 +98,6 @@ class Trainer(nn.Module):
         if self.stereo:
             terms |= self.stereo(model, self.generator)
         return terms | self.evidence(model, self.generator)
-
-    def _surface(self, batch: Batch, samples: Samples, predicted: Tensor, progress: float) -> Surface:
-        points = torch.addcmul(batch.rays.origins, batch.rays.directions, samples.depth[:, None])
-        # Highlights mislead about shape, so there smoothness counts for more and reaches farther.
-        stiffness = 1 + self.settings.clipped_smoothness * glare(predicted, batch.colour)
-        # Mostly short steps, against noise, and a few long ones that keep plain regions from denting.
-        random = self._random(len(points), 4)
-        lengths = random[:, 3] ** self.settings.smoothness_skew * stiffness.sqrt()
-        reach = scheduled(self.settings.smoothness_reach, progress)
-        nearby = torch.addcmul(points, random[:, :3] - 0.5, lengths[:, None], value=2 * reach)
-        level, gradient, _ = self.model.field(torch.stack([points, nearby]))
-        return Surface(samples.hit, samples.depth, level[0], gradient[0], self.model.backend.bend(gradient) * stiffness)
-
-    def _random(self, *shape: int) -> Tensor:
-        return torch.rand(shape, generator=self.generator, device=self.generator.device)
 
 
 def _refresh_is_due(step: int) -> bool:

@@ -65,9 +65,8 @@ def walk(
             numbers = number[:, None] + tl.arange(0, LOOK_AHEAD)[None, :]
             ahead = start[:, None] + numbers * step
             inside = (ahead < far[:, None]) & (numbers < most_steps)
-            cell = (_cell(ox, dx, ahead, cells) * cells + _cell(oy, dy, ahead, cells)) * cells + _cell(
-                oz, dz, ahead, cells
-            )
+            column = _cell(ox, dx, ahead, cells) * cells + _cell(oy, dy, ahead, cells)
+            cell = column * cells + _cell(oz, dz, ahead, cells)
             empty = inside & (tl.load(occupied + cell, inside & seeking[:, None], 1) == 0)
             skipped = tl.min(tl.where(empty, LOOK_AHEAD, tl.arange(0, LOOK_AHEAD)[None, :]), 1)
             number += skipped

@@ -71,9 +71,8 @@ def _trace(subject: Subject, origin: Tensor, directions: Tensor) -> Tensor:
     paint = torch.tensor([0.75, 0.55, 0.4]) + 0.13 * subject.pattern * pattern
     light = 0.45 + (normals @ LIGHTS.T).clamp(min=0) @ torch.tensor([0.55, 0.3, 0.25])
     mirrored = directions[hit] - 2 * (directions[hit] * normals).sum(-1, keepdim=True) * normals
-    colours[hit] = paint * light[:, None] + subject.gloss * ((mirrored @ LIGHTS.T).clamp(min=0.1) ** 24).sum(
-        -1, keepdim=True
-    )
+    highlights = ((mirrored @ LIGHTS.T).clamp(min=0.1) ** 24).sum(-1, keepdim=True)
+    colours[hit] = paint * light[:, None] + subject.gloss * highlights
     return torch.cat([colours, hit[:, None]], 1)
 
 
