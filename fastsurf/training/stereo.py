@@ -23,6 +23,7 @@ PITCH = 1.5
 LEAST_CORRELATION = 0.5
 LEAST_LEAD, PEAK_WIDTH = 0.1, 0.04  # over every depth that is more than this many radii away
 WITNESSES, WITNESS_REACH = 2, 0.03  # a point needs this many from other views, within this many radii
+JUDGED_FROM, LEAST_WITNESSED = 8192, 0.1  # rays, and a share of their matches; wrong cameras leave fewer
 BEHIND = 0.01  # a match is only so exact, so matter is asked for this far beyond it
 IN_FRONT = 0.3  # space is emptied only up to this far before it, since a highlight matches inside the object
 DRAWN = 256  # matches in a step
@@ -62,8 +63,11 @@ class StereoStart(nn.Module):
         self.sights[first : first + count] = batch.rays.at(t)
         self.views[first : first + count] = torch.where(depths > 0, batch.views, -1)
         self.swept += count
-        if len(witnessed := _witnessed(self.sights[:, 2].cpu().numpy(), self.views.cpu().numpy())):
-            self.trusted.copy_(torch.from_numpy(np.resize(witnessed, self.settings.rays)))
+        views = self.views.cpu().numpy()
+        witnessed = _witnessed(self.sights[:, 2].cpu().numpy(), views)
+        by_chance = self.swept >= JUDGED_FROM and len(witnessed) < LEAST_WITNESSED * (views >= 0).sum()
+        trusted = witnessed if len(witnessed) and not by_chance else np.array([-1])
+        self.trusted.copy_(torch.from_numpy(np.resize(trusted, self.settings.rays)))
 
     def forward(self, model: Model, generator: torch.Generator) -> dict[str, Tensor]:
         if not (weight := scheduled(self.settings.weight, model.progress)):

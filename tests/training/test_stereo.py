@@ -32,3 +32,13 @@ def test_photographs_that_match_nowhere_ask_for_nothing(ball_scene, spread):
     scene.photos.pixels[:, :3] = torch.randint(spread, (len(scene.photos.pixels), 3))
     trainer = swept(scene, 2)
     assert trainer.stereo(trainer.model, trainer.generator)["stereo"] == 0
+
+
+def test_a_few_matches_that_agree_by_chance_are_not_trusted(ball_scene):
+    trainer = swept(load_scene(ball_scene, "off"), 0)
+    stereo, scattered = trainer.stereo, torch.rand(9000, 3, 3) * 200
+    scattered[:6] = 0.9
+    stereo.sights[:9000], stereo.views[:9000] = scattered, torch.arange(9000) % 16
+    stereo.swept += 9000
+    stereo.catch_up(0.0, trainer.pixels, trainer.generator)
+    assert stereo(trainer.model, trainer.generator)["stereo"] == 0
