@@ -76,7 +76,7 @@ def small():
 @pytest.fixture(scope="session")
 def ball_run(ball_scene, small, tmp_path_factory):
     """A finished run, not to be changed, with views 0 and 8 held out."""
-    overrides = small | {"scene.holdout": 8}
+    overrides = small | {"scene.holdout": 8, "train.rays": 1024}
     return fastsurf.train(ball_scene, steps=400, overrides=overrides, out=tmp_path_factory.mktemp("runs") / "ball")
 
 

@@ -25,7 +25,9 @@ def on_path(tmp_path, monkeypatch):
 
 def test_the_manuals_rule_recovers_a_ball_and_its_run_opens_again(on_path, ball_scene, small, monkeypatch):
     monkeypatch.chdir(on_path)
-    fastsurf.train(ball_scene, "my_rule:Logistic", steps=300, overrides=small | {"estimator.gain": 3})
+    fastsurf.train(
+        ball_scene, "my_rule:Logistic", steps=300, overrides=small | {"estimator.gain": 3, "train.rays": 1024}
+    )
     del sys.modules["my_rule"]
     mesh = fastsurf.load_run("runs/ball-my_rule-Logistic").mesh()
     assert np.abs(np.linalg.norm(mesh.vertices - [300, -200, 600], axis=1) - 100).mean() < 4
