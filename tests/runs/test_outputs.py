@@ -24,8 +24,11 @@ def test_a_view_is_rendered_like_its_photograph_with_depth_in_the_users_units(ba
         assert np.abs(colour - photograph.astype(int))[mask].mean() < 20
         depth = np.load(tmp_path / f"{name}-depth.npy")
         assert depth[30, 40] == pytest.approx(500, abs=5) and ((depth > 0) == mask).mean() > 0.97
-        normal = iio.imread(tmp_path / f"{name}-normal.png")
-        assert normal[30, 40, 2] > 240 and normal[30, 55, 0] > 190 and normal[15, 40, 1] > 190
+        rows, columns = np.nonzero(mask & (depth > 0))
+        points = np.c_[(columns - 39.5) / 120, (29.5 - rows) / 120, -np.ones(len(rows))] * depth[rows, columns, None]
+        normals = iio.imread(tmp_path / f"{name}-normal.png")[rows, columns] / 127.5 - 1
+        outward = (points - [0, 0, -600]) / 100  # right, up and towards the camera
+        assert (normals * outward).sum(1).mean() > 0.95
 
 
 def test_the_surface_point_alone_gives_a_like_image(ball_run, tmp_path):
