@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from trimesh import Trimesh
 
-from fastsurf.mesh.clean import RIM, components
+from fastsurf.mesh.clean import RIM, components, on_border
 from fastsurf.mesh.extract import with_faces
 from fastsurf.mesh.ground import LOW, find_ground
 
@@ -31,15 +31,10 @@ def without_camouflage(mesh: Trimesh, contrast: Callable[[np.ndarray], np.ndarra
         faint &= np.abs(ground.height(vertices)) > LOW
 
     sheets = components(faces, len(vertices), lambda a, b: faint[a] & faint[b])
-    at_rim = _on_border(faces, len(vertices)) & (np.linalg.norm(vertices, axis=1) > RIM)
+    at_rim = on_border(faces, len(vertices)) & (np.linalg.norm(vertices, axis=1) > RIM)
     kept = ~(faint & (np.bincount(sheets, at_rim) > 0)[sheets])
     pieces = components(faces, len(vertices), lambda a, b: kept[a] & kept[b])
     sizes, bordered = np.bincount(pieces), faces[kept[faces].any(1) & ~kept[faces].all(1)]
     left_over = (np.bincount(pieces[bordered].ravel(), minlength=len(sizes)) > 0) & (sizes < SMALL * len(vertices))
     kept &= ~(left_over | (np.bincount(pieces, ~faint) < SMALL * sizes))[pieces]
     return with_faces(mesh, kept[faces].all(1)) if kept.any() else mesh
-
-
-def _on_border(faces: np.ndarray, count: int) -> np.ndarray:
-    """Round any other vertex, each neighbour comes after it in one face and before it in another."""
-    return np.bincount(faces.ravel(), (faces[:, [1, 2, 0]] - faces[:, [2, 0, 1]]).ravel(), count) != 0

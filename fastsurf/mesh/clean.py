@@ -53,6 +53,14 @@ def components(faces: np.ndarray, count: int, joined: Callable[[np.ndarray, np.n
     return (used.cumsum(dtype=np.int32) - 1)[labels]
 
 
+def on_border(faces: np.ndarray, count: int) -> np.ndarray:
+    """Round any other vertex, each neighbour comes after it in one face and before it in another."""
+    balance = np.zeros(count)
+    for part in _in_parts(faces):
+        balance += np.bincount(part.ravel(), (part[:, [1, 2, 0]] - part[:, [2, 0, 1]]).ravel(), count)
+    return balance != 0
+
+
 def _in_parts(faces: np.ndarray) -> list[np.ndarray]:
     return np.array_split(faces, len(faces) // FACES_AT_ONCE + 1)
 
