@@ -66,7 +66,7 @@ def test_a_run_is_shown_on_loopback_and_its_sphere_can_be_saved(page, ball_run, 
             process.terminate()
     saved = yaml.safe_load((tmp_path / "runs/ball-bounds.yaml").read_bytes())["scene"]
     x, y, z, radius = saved["bounds"]
-    assert (x, y, radius) == pytest.approx((312, -208, 123), abs=0.5) and z > 615 and process.returncode == 0
+    assert (x, y, radius) == pytest.approx((312, -208, 123)) and z > 615 and process.returncode == 0
 
 
 def test_a_watched_run_shows_its_surface_and_gives_the_same_mesh(page, ball_scene, small, port, tmp_path):
