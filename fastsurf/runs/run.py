@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -113,13 +114,15 @@ class Run:
             wanted = wanted.model_copy(update={"source": source, "cameras": file})
         elif Path(wanted.source).is_absolute() and not Path(wanted.source).exists():
             raise FastsurfError(f"The run's scene is no longer at {wanted.source}. Name its new place with --scene.")
-        scene, views = load(wanted), len(self.training_cameras)
+        # A sphere that was fitted again might differ, on another machine or in another version.
+        region = {"bounds": (*stored.scene.sphere.centre, stored.scene.sphere.radius), "room": stored.scene.room}
+        scene, views = load(wanted.model_copy(update=region)), len(self.training_cameras)
         cameras, frames = (stored.tensors[name][:views] for name in ("cameras", "frames"))
         if not frames.equal(scene.photos.frames) or not cameras.allclose(scene.photos.cameras, rtol=1e-4, atol=1e-4):
             raise FastsurfError(f"The cameras or sizes of {wanted.source} have changed since the run began.")
         if Path(scene.settings.source).is_absolute() and scene.fingerprint != stored.scene.fingerprint:
             raise FastsurfError(f"The photographs or masks of {wanted.source} have changed since the run began.")
-        return scene
+        return replace(scene, settings=scene.settings.model_copy(update=wanted.model_dump(include=set(region))))
 
     def _inside(self, points: ArrayLike) -> np.ndarray:
         given = np.asarray(points, float)

@@ -113,6 +113,14 @@ def test_a_moved_scene_is_named_and_can_be_given_again(scene_copy, train, tmp_pa
     assert fastsurf.resume(tmp_path / "run", scene=moved).settings.scene.source == str(moved)
 
 
+def test_a_run_keeps_its_sphere_when_a_new_fit_would_differ(scene_copy, train, tmp_path, monkeypatch):
+    matrices = np.load(scene_copy / "cameras_sphere.npz")
+    np.savez(scene_copy / "cameras_sphere.npz", **{name: matrices[name] for name in matrices if "world" in name})
+    run = train(scene_copy, tmp_path / "run")
+    monkeypatch.setattr("fastsurf.scene.bounds.MASK_MARGIN", 1.5)
+    assert (run.scene().sphere, run.scene().settings) == (run.checkpoint.scene.sphere, run.settings.scene)
+
+
 @pytest.mark.parametrize("changed", ["image", "mask"])
 def test_a_changed_scene_is_refused(scene_copy, train, tmp_path, changed):
     train(scene_copy, tmp_path / "run", 2)
