@@ -3,13 +3,15 @@
 import numpy as np
 
 from fastsurf.errors import FastsurfError
-from fastsurf.scene.cameras import Sphere, centres_of, normalised
+from fastsurf.scene.cameras import Sphere, centres_of, normalised, share_framing
 from fastsurf.scene.layouts.capture import Capture
 from fastsurf.scene.photos import Album
 from fastsurf.scene.rooms import room_around, wall_points
+from fastsurf.scene.sweep import matched_points
 
 MASK_MARGIN, POINT_MARGIN = 1.2, 1.3  # views from above all foreshorten a tall object
 FEWEST_POINTS = 100
+WIDEST, MATCH_MARGIN, FRAMED_BY = 1.5, 1.1, 2 / 3  # a framed sphere grows for matches that this share of views frames
 EDGE_MIDDLES = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])
 LEAST_CONVERGENCE = 1e-3  # lines of sight within about 2° of each other meet nowhere in particular
 SURE_CONVERGENCE = 0.02  # and within about 8°, sparse points know the depth better
@@ -35,26 +37,27 @@ def choose_region(
             if not len(walls):
                 raise FastsurfError("The photographs do not show how large the room is. Give --bounds X Y Z R.")
             return room_around(projections, walls), True, "fitted to the walls"
-    sphere, origin = (given, origin) if given else _object_sphere(capture, projections, album.sizes, masks)
+    sphere, origin = (given, origin) if given else _object_sphere(capture, album, projections, masks)
     return sphere, False, origin
 
 
 def _share_a_target(projections: np.ndarray, sizes: np.ndarray) -> bool:
     try:
-        centre = normalised(projections) @ [*fitted_sphere(projections, sizes, [], np.empty((0, 3))).centre, 1]
+        centre = fitted_sphere(projections, sizes, [], np.empty((0, 3))).centre
     except FastsurfError:
         return True  # they all look one way, which is no room
-    return bool(((centre[:, :2] > 0) & (centre[:, :2] < sizes * centre[:, 2:])).all(1).mean() >= 0.5)
+    return bool(share_framing(projections, sizes, np.array([centre]))[0] >= 0.5)
 
 
 def _object_sphere(
-    capture: Capture, projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray]
+    capture: Capture, album: Album, projections: np.ndarray, masks: list[np.ndarray]
 ) -> tuple[Sphere, str]:
-    stored, origin = capture.sphere, "fitted to the masks" if masks else "fitted to the views"
+    stored, sizes, origin = capture.sphere, album.sizes, "fitted to the masks" if masks else "fitted to the views"
     if not stored:
         framed = fitted_sphere(projections, sizes, masks, capture.points)
-        tight = None if masks else _round_points(framed, capture.points, sizes)
-        return (tight, "fitted to the sparse points") if tight else (framed, origin)
+        if not masks and (tight := _round_points(framed, capture.points, sizes)):
+            return tight, "fitted to the sparse points"
+        return framed if masks else _widened(framed, album, projections), origin
     if capture.sphere_encloses:
         return stored, "stored"
     needed = _around(np.array(stored.centre), projections, sizes, masks)
@@ -85,6 +88,15 @@ def _round_points(framed: Sphere, points: np.ndarray, sizes: np.ndarray) -> Sphe
     # Plain parts have no points, so it still holds whatever fits the photographs' shorter side.
     shorter = framed.radius * np.median(sizes.min(1) / sizes.max(1))
     return Sphere.around(centre, float(shorter)) if reach < shorter else None
+
+
+def _widened(framed: Sphere, album: Album, projections: np.ndarray) -> Sphere:
+    """An object that fills the photographs reaches into their corners, and out of some of them."""
+    points, _ = matched_points(album.images, projections)
+    reaches = np.linalg.norm(framed.from_user(points), axis=1)
+    reaches = reaches[(reaches < WIDEST) & (share_framing(projections, album.sizes, points) >= FRAMED_BY)]
+    reach = MATCH_MARGIN * float(np.quantile(reaches, 0.98)) if len(reaches) >= FEWEST_POINTS else 1
+    return Sphere.around(np.array(framed.centre), framed.radius * min(max(reach, 1), WIDEST))
 
 
 def _around(centre: np.ndarray, projections: np.ndarray, sizes: np.ndarray, masks: list[np.ndarray]) -> Sphere:

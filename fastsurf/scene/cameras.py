@@ -62,6 +62,15 @@ def world_to_camera(camera_to_world: np.ndarray) -> np.ndarray:
     return np.linalg.solve(rotation, np.c_[np.eye(3), -centre])
 
 
+def share_framing(projections: np.ndarray, sizes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For each of the points [N, 3], the share of the views that have it in their frame."""
+    views = np.zeros(len(points))
+    for projection, size in zip(normalised(projections), sizes, strict=True):
+        seen = points @ projection[:, :3].T + projection[:, 3]
+        views += ((seen[:, :2] > 0) & (seen[:, :2] < size * seen[:, 2:])).all(1)
+    return views / len(projections)
+
+
 def centres_of(projections: np.ndarray) -> np.ndarray:
     return -np.linalg.solve(projections[:, :, :3], projections[:, :, 3:])[..., 0]
 

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 
 from fastsurf import FastsurfError, load_scene
+from fastsurf.scene import demo
 
 LENS = np.array([[120, 0, 39.5], [0, 120, 29.5], [0, 0, 1]])
 
@@ -82,6 +83,18 @@ def test_a_fitted_sphere_holds_a_wire_one_pixel_wide(scene_copy):
         iio.imwrite(scene_copy / f"mask/{view:03}.png", mask)
     sphere = load_scene(scene_copy).sphere
     assert np.linalg.norm(wire[:, :3] - sphere.centre, axis=1).max() < sphere.radius < 200
+
+
+@pytest.mark.parametrize(("side", "least", "most"), [(320, 95, 100), (160, 58, 76)])
+def test_a_sphere_is_widened_only_for_an_object_that_overflows_the_photographs(side, least, most, tmp_path):
+    album, projections = demo.draw("demo/hollows")  # a ball of 62 mm, in frames that reach 97
+    cut = (320 - side) // 2
+    shift = np.array([[1, 0, -cut], [0, 1, -cut], [0, 0, 1]])
+    np.savez(tmp_path / "cameras.npz", **{f"world_mat_{view}": shift @ each for view, each in enumerate(projections)})
+    (tmp_path / "image").mkdir()
+    for view, image in enumerate(album.images):
+        iio.imwrite(tmp_path / f"image/{view:03}.png", image[cut : cut + side, cut : cut + side, :3])
+    assert least < load_scene(tmp_path).sphere.radius < most
 
 
 def test_camera_files_in_order_of_preference(scene_copy):
