@@ -41,9 +41,7 @@ class Unisurf(Estimator):
         inside, free = (math.ceil(scheduled(n, progress)) for n in (settings.window_samples, settings.free_samples))
         window = scheduled(settings.window, progress)
         if settings.sampling == "grid":
-            return _round_marched_root(
-                probe, probe.march(Band(0.0, self.empty_above(progress)), 1), window, inside, free
-            )
+            return _round_marched_root(probe, Band(0.0, self.empty_above(progress)), window, inside, free)
 
         near, far = torch.zeros_like(rays.near), Rays.through_sphere(rays.origins, rays.directions, settings.radius).far
         with torch.no_grad():
@@ -67,11 +65,16 @@ class Unisurf(Estimator):
         return torch.sigmoid(level * -scheduled(self.settings.sharpness, progress))
 
 
-def _round_marched_root(probe: Probe, marched: Samples, window: float, inside: int, free: int) -> Samples:
+def _round_marched_root(probe: Probe, band: Band, window: float, inside: int, free: int) -> Samples:
+    marched = probe.march(band, 1)
     rays, jitter, nearly_hit, depth = probe.rays, probe.jitter, marched.t[:, 0], marched.depth
     start, end = (depth - window).maximum(rays.near), (depth + window).minimum(rays.far)
     # Free space gets so few samples that they are put in step with a place where the ray came close.
     on_hits = torch.cat([_in_step(rays.near, start, free, nearly_hit, jitter), shifted(start, end, inside, jitter)], 1)
+    # A ray that grazes its first surface goes on to the next, or it would show the backdrop through the object.
+    emerges = probe.level(end[:, None])[:, 0] > 0
+    beyond = probe.march(band, 1, torch.where(emerges, end, rays.far))
+    on_hits[:, -1].clamp_(min=(beyond.depth + window / 2) * beyond.hit)
     on_misses = _in_step(rays.near, rays.far, inside + free, nearly_hit, jitter)
     return Samples(torch.where(marched.hit[:, None], on_hits, on_misses), depth, marched.hit)
 

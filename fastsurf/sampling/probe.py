@@ -27,6 +27,7 @@ class Probe:
         """The field's level [R, K] at distances [R, K]."""
         return self._field.level(self.rays.at(t))
 
-    def march(self, band: Band, count: int) -> Samples:
-        """Finds each ray's first surface, and spreads `count` samples over where its level is in the band."""
-        return self._grid.march(self._field, self.rays, self.jitter, band, count, self.progress)
+    def march(self, band: Band, count: int, start: Tensor | None = None) -> Samples:
+        """Finds each ray's first surface from `start` [R] on, and spreads samples over where its level is in `band`."""
+        rays = self.rays if start is None else self.rays._replace(near=start)
+        return self._grid.march(self._field, rays, self.jitter, band, count, self.progress)

@@ -32,9 +32,10 @@ class KnownProbe:
     def level(self, t):
         return self.function(ALONG_Z.at(t))
 
-    def march(self, band, count):
-        everywhere = step_distances(ALONG_Z, self.jitter, 0.004) < ALONG_Z.far
-        return march(self.function, everywhere, ALONG_Z, self.jitter, 0.004, band, count)
+    def march(self, band, count, start=ALONG_Z.near):
+        rays = ALONG_Z._replace(near=start)
+        everywhere = step_distances(rays, self.jitter, 0.004) < rays.far
+        return march(self.function, everywhere, rays, self.jitter, 0.004, band, count)
 
 
 def weigh(rule, level, progress=0.0, jitter=0.5):
@@ -62,6 +63,15 @@ def test_neus_weight_is_the_logistic_density_centred_on_the_crossing(cosine):
     density = 40 * cosine * inside * (1 - inside)
     assert abs(t[1:][weights[1:].argmax()] - 2.1) < 2 * spacing
     torch.testing.assert_close(weights[1:-1] / spacing, density[1:-1], rtol=0.02, atol=0.01)
+
+
+@pytest.mark.parametrize("method", methods())
+def test_light_that_passes_a_grazed_surface_ends_on_the_one_behind(method):
+    def grazed_then_wall(points):
+        return torch.minimum((points[..., 2] + 0.4).abs() - 0.003, wall(0.4)(points))
+
+    samples, weights = weigh(estimator(method), grazed_then_wall, progress=1 / 3)
+    assert weights[samples.t[0] > 2.3].sum() > 0.05 and weights.sum() > 0.9
 
 
 def test_neus_is_unbiased_with_few_samples():
