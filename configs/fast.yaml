@@ -26,6 +26,7 @@ train:
   smoothness_skew: 2  # makes most of those steps short
   patches:
     weight: [0, 0.6, 0.6, 0.6, 0.6]
+    erosion: [60, 60, 0]  # of surface whose pattern matches no other view
     pitch: [3, 1.3, 1]  # between a patch's samples, in pixels or in 0.002 radii, whichever is more
     sources: 6  # views that a patch is compared with,
     neighbours: 16  # drawn from this many nearest

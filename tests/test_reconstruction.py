@@ -36,6 +36,12 @@ def test_thin_rods_and_a_separate_ball_are_recovered_without_masks(tmp_path):
     assert mesh.bounds[1, :2] == pytest.approx([71, 70], abs=2)  # the ball, and the long rod's end
 
 
+def test_a_deep_well_is_carved(tmp_path):
+    run = fastsurf.train("demo/hollows", preset="draft", steps=1600, overrides={"mesh.resolution": 64}, out=tmp_path)
+    across = np.mgrid[-14:15:2, -14:15:2, 32:33].reshape(3, -1).T  # 26 mm down, in a well that is 44 wide
+    assert (run.level(across) > 0).mean() > 0.9
+
+
 def test_a_plain_glossy_figure_is_one_smooth_piece(exact_demo, tmp_path):
     run = fastsurf.train("demo/glossy", "neus", "draft", steps=1600, overrides={"mesh.resolution": 192}, out=tmp_path)
     mesh = read_mesh(run.mesh_path)

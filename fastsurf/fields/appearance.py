@@ -5,13 +5,17 @@ import math
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from fastsurf.ops import Backend
-from fastsurf.ops.parameters import COLOUR_SHAPES, COLOUR_WIDTH, ROW_WIDTH, grid_levels, weight_count
+from fastsurf.ops.parameters import COLOUR_SHAPES, COLOUR_WIDTH, ROW_WIDTH, SHELLS, grid_levels, weight_count
 from fastsurf.ops.records import Geometry, Rays
+from fastsurf.ops.reference.blending import shell_points
 
 BACKGROUND_RESOLUTION = 64
 START_OPACITY_LOGIT = -2.0
+START_RESOLUTION, START_RAYS = 12, 31
+LEAST_START_COLOUR = 0.02  # from black or white, where a sigmoid would be stuck
 
 
 class ColourField(nn.Module):
@@ -36,6 +40,20 @@ class GridBackground(nn.Module):
         table = backend.zeros(self.grid.rows, ROW_WIDTH)
         table[:, 3] = START_OPACITY_LOGIT
         self.table = nn.Parameter(table)
+
+    def start_from(self, rays: Rays, colours: Tensor) -> None:
+        """Takes the median of the colours [R, 3] of the rays that pass nearest to each place.
+
+        The grid learns slowly, so from a wrong colour the field would grow sheets in its stead.
+        """
+        numbers = torch.arange(len(colours), device=colours.device)
+        passing = shell_points(rays, torch.full_like(rays.near, 0.5))[numbers, numbers % SHELLS]
+        steps = torch.linspace(-1, 1, START_RESOLUTION, device=colours.device)
+        places = torch.cartesian_prod(steps, steps, steps).flip(1)
+        nearest = torch.cdist(places, passing).topk(min(START_RAYS, len(colours)), largest=False).indices
+        logits = colours[nearest].median(1).values.logit(LEAST_START_COLOUR).T.unflatten(1, (START_RESOLUTION,) * 3)
+        fine = interpolate(logits[None], self.grid.resolution, mode="trilinear", align_corners=True)
+        self.table.data[:, :3] = fine.view(3, -1).T
 
     def forward(self, rays: Rays, jitter: Tensor, wanted: Tensor) -> Tensor:
         return self.backend.background(self.table, self.grid, rays, jitter, wanted)

@@ -19,7 +19,6 @@ from fastsurf.render.model import Model
 POINTS_A_RAY = 4  # so many points cost no more memory than a ray of a picture does
 VIEWS_NEEDED = 2
 CLEARANCE = 0.01  # a surface this close in front of a point does not hide it
-UNTRAINED_WITHIN, UNKNOWN_CONTRAST = 0.04, 0.15  # backdrop that no ray reached is still mid-grey, and says nothing
 FACING_POWER = 12.0
 LIKELY_CAUSES = (
     "Most likely the sphere misses the object, the cameras do not belong to the photographs, black marks the object "
@@ -79,8 +78,7 @@ class TrainedSurface:
         geometry, halves = self.model.field(points[:, None]), torch.full_like(points[:, 0], 0.5)
         sight = _usual_sight(points, geometry.gradient[:, 0], camera_parts(self.cameras)[2])
         behind = self.model.background.backdrop(Rays.through_sphere(points, sight), halves, halves > 0)
-        known = (behind - 0.5).abs().amax(1) > UNTRAINED_WITHIN
-        return torch.where(known, (self.colour_of(points, geometry) - behind).abs().mean(1), UNKNOWN_CONTRAST)
+        return (self.colour_of(points, geometry) - behind).abs().mean(1)
 
     def _seen(self, points: Tensor) -> Tensor:
         gradients = torch.cat([self.model.field(part).gradient for part in points.split(4096)])

@@ -11,6 +11,7 @@ from fastsurf.ops.records import Photos, Rays
 TILES_ACROSS = 32
 TILES = TILES_ACROSS**2
 LARGEST_ERROR = 10.0  # times the mean; one wild ray must not draw a crowd
+RIM_DRAWS, RIM_SHARE = 20_000, 0.2
 MEMORY = 0.9  # the share of a tile's record that outlives each reweighting
 
 
@@ -21,6 +22,10 @@ class Batch(NamedTuple):
     rays: Rays
     colour: Tensor  # [R, 3]
     mask: Tensor  # [R], 0 where a pixel is empty space or is to be ignored, and 1 elsewhere
+
+    def masked_mean(self, values: Tensor) -> Tensor:
+        """Of values [R], over the pixels that count."""
+        return values @ self.mask / self.mask.sum().clamp(min=1)
 
 
 class PixelSampler(nn.Module):
@@ -54,6 +59,13 @@ class PixelSampler(nn.Module):
         view = torch.randint(len(self.photos.frames), (1,), generator=generator, device=device)
         tiles = view * TILES + torch.randint(TILES, (count,), generator=generator, device=device)
         return self._within(tiles, torch.rand(count, 2, generator=generator, device=device))
+
+    def draw_at_rim(self, generator: torch.Generator) -> tuple[Rays, Tensor]:
+        """Rays that pass far from the centre, and so mostly show backdrop, with their colours [R, 3]."""
+        batch = self.draw(RIM_DRAWS, generator)
+        reach = torch.linalg.cross(batch.rays.origins, batch.rays.directions).norm(dim=-1) * batch.mask
+        chosen = reach.topk(int(RIM_SHARE * batch.mask.sum()) + 1).indices
+        return batch.rays.part(chosen), batch.colour[chosen]
 
     def _within(self, tiles: Tensor, random: Tensor) -> Batch:
         views, boxes = self._views.index_select(0, tiles), self._boxes.index_select(0, tiles)

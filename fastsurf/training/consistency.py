@@ -12,6 +12,7 @@ from fastsurf.estimators import Surface
 from fastsurf.ops import Backend
 from fastsurf.ops.records import Patches, Photos, camera_parts
 from fastsurf.training.batches import Batch
+from fastsurf.training.erosion import SQUARELY, TEXTURE_NOISE, erosion
 
 LEAST_CORRELATION = 0.2
 NOISE = 1.0  # grey levels
@@ -23,6 +24,7 @@ FINEST_PIXEL = 0.002  # in radii; a patch of smaller pixels spreads out, or it w
 
 class PatchSettings(Settings):
     weight: Schedule
+    erosion: Schedule = Field(0, validate_default=True)  # of surface where they fail to match
     pitch: PositiveSchedule  # between a patch's samples, in pixels of at least FINEST_PIXEL
     sources: Annotated[int, Field(ge=1, le=64)]  # views that each patch is compared with,
     neighbours: Annotated[int, Field(ge=1, le=64)]  # drawn from this many nearest
@@ -60,14 +62,22 @@ class PatchConsistency:
         patches = Patches(views, positions, sources, self._offsets * pitch, NOISE, LEAST_COSINE)
         return self.backend.correlate(self.photos, patches, planes)
 
-    def loss(self, batch: Batch, surface: Surface, progress: float, generator: torch.Generator) -> Tensor:
+    def losses(
+        self, batch: Batch, surface: Surface, excess: Tensor, progress: float, generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        """`excess` [R, 3] is the rendering less the photograph."""
         settings = self.settings
         order = torch.randperm(self._neighbours.shape[1], generator=generator, device=self.backend.device)
         planes, pitch = _tangent_planes(batch, surface), scheduled(settings.pitch, progress)
         correlation = self.correlate(batch.views, batch.positions, planes, order[: settings.sources], pitch)
         # A source that matches badly is probably occluded or glinting, so its pull fades to nothing.
-        agreement = (correlation - LEAST_CORRELATION).relu().square().mean() / (1 - LEAST_CORRELATION) ** 2
-        return scheduled(settings.weight, progress) * (1 - agreement)
+        agreement = (correlation - LEAST_CORRELATION).relu().square().mean(1) / (1 - LEAST_CORRELATION) ** 2
+        terms = {"patches": scheduled(settings.weight, progress) * batch.masked_mean(1 - agreement)}
+        if weight := scheduled(settings.erosion, progress):
+            itself = Patches(batch.views, batch.positions, batch.views[:, None], self._offsets, TEXTURE_NOISE, SQUARELY)
+            texture = self.backend.correlate(self.photos, itself, planes.detach())[:, 0]
+            terms["erosion"] = weight * batch.masked_mean(erosion(surface.level, correlation, texture, excess))
+        return terms
 
 
 def _tangent_planes(batch: Batch, surface: Surface) -> Tensor:

@@ -18,12 +18,12 @@ LEAST_PROBABILITY = 1e-4
 
 
 def colour_loss(backend: Backend, predicted: Tensor, batch: Batch, clipped_as_bounds: bool, outlier: float) -> Tensor:
-    """L1, summed over channels and averaged over the pixels that count. The usual outliers are highlights."""
+    """L1, summed over channels. The usual outliers are highlights."""
     errors = backend.colour_errors(predicted, batch.colour, CLIPPED_ABOVE if clipped_as_bounds else math.inf, outlier)
-    return errors @ batch.mask / batch.mask.sum().clamp(min=1)
+    return batch.masked_mean(errors)
 
 
-def glare(predicted: Tensor, photographed: Tensor) -> Tensor:
+def glare_of(predicted: Tensor, photographed: Tensor) -> Tensor:
     """[R], 1 where every channel of colours [R, 3] is clipped, or is much brighter than the model can explain.
 
     A vivid colour that clips only one channel still shows its texture.

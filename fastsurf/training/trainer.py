@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fastsurf.config import scheduled
 from fastsurf.estimators import Trace
+from fastsurf.fields.appearance import GridBackground
 from fastsurf.render.model import Model, Rendering
 from fastsurf.scene import Scene
 from fastsurf.training.batches import Batch, PixelSampler
@@ -16,7 +17,7 @@ from fastsurf.training.cameras import CameraRefiner
 from fastsurf.training.consistency import PatchConsistency
 from fastsurf.training.evidence import EvidenceLosses
 from fastsurf.training.health import Health, any_surface
-from fastsurf.training.losses import colour_loss, glare, mask_errors, near_misses, surface_of
+from fastsurf.training.losses import colour_loss, glare_of, mask_errors, near_misses, surface_of
 from fastsurf.training.optimiser import optimiser_for
 from fastsurf.training.settings import TrainSettings
 from fastsurf.training.stereo import StereoStart
@@ -37,6 +38,8 @@ class Trainer(nn.Module):
         self.evidence = EvidenceLosses(settings.evidence, scene.evidence, photos.cameras)
         self.optimiser = optimiser_for(settings.rates, model)
         self.health = Health(settings.rays)
+        if isinstance(backdrop := model.background.backdrop, GridBackground):
+            backdrop.start_from(*self.pixels.draw_at_rim(self.generator))
         self._losses: dict[str, float] = {}
         self._replay: Callable[[], object] | None = None
 
@@ -81,7 +84,8 @@ class Trainer(nn.Module):
         """The weighted terms."""
         model, settings = self.model, self.settings
         predicted = model.exposure(rendering.blend.colour, batch.views)
-        surface = surface_of(model, rendering.trace, glare(predicted.detach(), batch.colour), settings, self.generator)
+        glare = glare_of(predicted.detach(), batch.colour)
+        surface = surface_of(model, rendering.trace, glare, settings, self.generator)
         terms = model.estimator.penalties(rendering.trace, surface, progress)
         outlier = scheduled(settings.outlier, progress) if settings.outlier else 0.0
         terms["colour"] = colour_loss(model.backend, predicted, batch, settings.clipped_as_bounds, outlier)
@@ -94,7 +98,7 @@ class Trainer(nn.Module):
             passing = near_misses(rendering.trace, model.estimator.empty_above(progress))
             terms["floaters"] = terms["colour"].detach() * (passing * torch.where(surface.hit, *prices)).mean()
         if scheduled(settings.patches.weight, progress):
-            terms["patches"] = self.patches.loss(batch, surface, progress, self.generator)
+            terms |= self.patches.losses(batch, surface, predicted.detach() - batch.colour, progress, self.generator)
         if self.stereo:
             terms |= self.stereo(model, self.generator)
         return terms | self.evidence(model, self.generator)
