@@ -8,6 +8,7 @@ train:
   clipped_smoothness: 40
   patches:
     weight: [0, 0.6, 0.4, 0.15, 0.1]
+    erosion: [60, 60, 0, 0]
     pitch: [3, 1.3, 0.8, 0.7]
   rates:
     coarsest_level: [0.01, 0.004, 0.002, 0.0002]

@@ -8,9 +8,16 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from fastsurf.ops import Backend
-from fastsurf.ops.parameters import COLOUR_SHAPES, COLOUR_WIDTH, ROW_WIDTH, SHELLS, grid_levels, weight_count
+from fastsurf.ops.parameters import (
+    COLOUR_SHAPES,
+    COLOUR_WIDTH,
+    ROW_WIDTH,
+    SHELLS,
+    grid_levels,
+    shell_points,
+    weight_count,
+)
 from fastsurf.ops.records import Geometry, Rays
-from fastsurf.ops.reference.blending import shell_points
 
 BACKGROUND_RESOLUTION = 64
 START_OPACITY_LOGIT = -2.0

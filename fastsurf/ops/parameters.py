@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
+
+from fastsurf.ops.records import Rays
 
 ROW_WIDTH = 4  # features in a table row
 HIDDEN = 64
@@ -40,6 +43,15 @@ def grid_levels(count: int, coarsest: int, finest: int, log2_rows: int) -> tuple
         rows = min(math.ceil(resolution**3 / 8) * 8, 2**log2_rows)
         levels.append(GridLevel(scale, resolution, rows, levels[-1].end_row if levels else 0))
     return tuple(levels)
+
+
+def shell_points(rays: Rays, jitter: Tensor) -> Tensor:
+    """[R, SHELLS, 3] beyond the unit sphere, evenly spaced in inverse radius and contracted into it."""
+    origins, directions = rays.origins[:, None], rays.directions[:, None]
+    closest = origins - directions * (origins * directions).sum(-1, keepdim=True)
+    inverse_radius = (1 - (torch.arange(SHELLS, device=jitter.device) + jitter[:, None]) / SHELLS)[..., None]
+    along = (1 - closest.square().sum(-1, keepdim=True) * inverse_radius**2).clamp(0, 1).sqrt()
+    return (closest * inverse_radius + directions * along) * (1 - inverse_radius / 2)
 
 
 def field_shapes(level_count: int) -> tuple[tuple[int, ...], ...]:

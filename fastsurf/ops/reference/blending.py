@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fastsurf.ops.parameters import SHELLS, GridLevel
+from fastsurf.ops.parameters import SHELLS, GridLevel, shell_points
 from fastsurf.ops.records import Rays
 from fastsurf.ops.reference.encoding import interpolate
 
@@ -18,15 +18,6 @@ def background(table: Tensor, grid: GridLevel, rays: Rays, jitter: Tensor, wante
     points = shell_points(rays.part(wanted), jitter[wanted])
     values = interpolate(table, grid, points.flatten(0, 1)).unflatten(0, (-1, SHELLS))
     return torch.zeros_like(rays.origins).index_put((wanted,), composite(*shell_matter(values))[0])
-
-
-def shell_points(rays: Rays, jitter: Tensor) -> Tensor:
-    """[R, SHELLS, 3] beyond the unit sphere, evenly spaced in inverse radius and contracted into it."""
-    origins, directions = rays.origins[:, None], rays.directions[:, None]
-    closest = origins - directions * (origins * directions).sum(-1, keepdim=True)
-    inverse_radius = (1 - (torch.arange(SHELLS, device=jitter.device) + jitter[:, None]) / SHELLS)[..., None]
-    along = (1 - closest.square().sum(-1, keepdim=True) * inverse_radius**2).clamp(0, 1).sqrt()
-    return (closest * inverse_radius + directions * along) * (1 - inverse_radius / 2)
 
 
 def shell_matter(values: Tensor) -> tuple[Tensor, Tensor]:

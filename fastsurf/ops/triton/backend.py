@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from fastsurf.ops.fused import KnownSlope, checked, checked_colour_inputs, checked_photos, checked_rays
-from fastsurf.ops.parameters import PATCH_PIXELS, ROW_WIDTH, FieldParameters, GridLevel
+from fastsurf.ops.parameters import PATCH_PIXELS, ROW_WIDTH, FieldParameters, GridLevel, shell_points
 from fastsurf.ops.records import Band, Geometry, Patches, Photos, Rays, Samples
 from fastsurf.ops.reference import ADAM_BETAS, ADAM_EPSILON, Backend
-from fastsurf.ops.reference.blending import shell_matter, shell_points
+from fastsurf.ops.reference.blending import shell_matter
 from fastsurf.ops.reference.march import SECANT_STEPS
 from fastsurf.ops.triton import autograd, photographs
 from fastsurf.ops.triton.adam import adam

@@ -14,7 +14,7 @@ EXPORT void adam(float* values, float* gradients, float* means, float* variances
     store(variance, touched ? v : load(variance));
     store(value, load(value) - keep(touched, rate * m / (square_root(v) + epsilon)));
   };
-  parallel_for(count, 1 << 15, [&](int64_t begin, int64_t end) {
+  parallel_for(count, 1 << 13, [&](int64_t begin, int64_t end) {
     for (; begin + kLanes <= end; begin += kLanes) update(values + begin, gradients + begin, means + begin, variances + begin);
     float tail[4][kLanes] = {}, *arrays[] = {values, gradients, means, variances};
     for (int i = 0; i < 4; ++i) std::copy(arrays[i] + begin, arrays[i] + end, tail[i]);
