@@ -58,9 +58,10 @@ class GridBackground(nn.Module):
         steps = torch.linspace(-1, 1, START_RESOLUTION, device=colours.device)
         places = torch.cartesian_prod(steps, steps, steps).flip(1)
         nearest = torch.cdist(places, passing).topk(min(START_RAYS, len(colours)), largest=False).indices
-        logits = colours[nearest].median(1).values.logit(LEAST_START_COLOUR).T.unflatten(1, (START_RESOLUTION,) * 3)
-        fine = interpolate(logits[None], self.grid.resolution, mode="trilinear", align_corners=True)
-        self.table.data[:, :3] = fine.view(3, -1).T
+        logits = colours[nearest].median(1).values.logit(LEAST_START_COLOUR).cpu()  # not every device can interpolate
+        coarse = logits.T.reshape(1, 3, *(START_RESOLUTION,) * 3)
+        fine = interpolate(coarse, self.grid.resolution, mode="trilinear", align_corners=True)
+        self.table.data[:, :3] = fine.reshape(3, -1).T
 
     def forward(self, rays: Rays, jitter: Tensor, wanted: Tensor) -> Tensor:
         return self.backend.background(self.table, self.grid, rays, jitter, wanted)

@@ -9,7 +9,7 @@ from torch import Tensor
 TEXTURE_NOISE = 3.0  # grey levels; a patch of this contrast has a texture of one half
 SQUARELY = 0.5  # the least cosine to the camera, since patches near an outline fail for other reasons
 MATCHED = 0.6  # a correlation
-GRADES = 16  # of texture
+GRADES = 16  # of texture; an empty one counts as failing
 USUALLY_FAILING = 0.4
 
 
@@ -19,7 +19,8 @@ def erosion(level: Tensor, correlation: Tensor, texture: Tensor, excess: Tensor)
         failure = (1 - correlation.amax(1) / MATCHED).clamp(0, 1)
         # Noise, gloss and wrong cameras fail too. So a failure counts only where patches like it mostly match.
         grades = (texture * GRADES).long().clamp(0, GRADES - 1)
-        usual = level.new_ones(GRADES).scatter_reduce_(0, grades, failure, "mean")
+        failures = level.new_ones(GRADES).index_add_(0, grades, failure)
+        usual = failures / level.new_ones(GRADES).index_add_(0, grades, torch.ones_like(failure))
         surprise = failure * (1 - usual / USUALLY_FAILING).relu()[grades] * (2 * texture - 1).relu()
         pull = surprise * excess.relu().sum(1)  # only where the photograph is darker, which no highlight is
     return pull * (level.detach() - level)
