@@ -19,3 +19,11 @@ mesh:
   resolution: 768
 on_gpu:
   steps: 14000
+methods:
+  unisurf:  # its surface pits under highlights sooner than a signed distance's does
+    train:
+      outlier: [0.5, 0.1, 0.25, 0.5]
+      patches:
+        erosion: [60, 30, 0, 0, 0, 0, 0]
+    estimator:
+      smoothness: [0.02, 0.007, 0.0025, 0.0015]
