@@ -41,12 +41,16 @@ def choose_region(
     return sphere, False, origin
 
 
+def most_views_frame(projections: np.ndarray, sizes: np.ndarray, point: tuple[float, float, float]) -> bool:
+    return bool(share_framing(projections, sizes, np.array([point]))[0] >= 0.5)
+
+
 def _share_a_target(projections: np.ndarray, sizes: np.ndarray) -> bool:
     try:
         centre = fitted_sphere(projections, sizes, [], np.empty((0, 3))).centre
     except FastsurfError:
         return True  # they all look one way, which is no room
-    return bool(share_framing(projections, sizes, np.array([centre]))[0] >= 0.5)
+    return most_views_frame(projections, sizes, centre)
 
 
 def _object_sphere(
@@ -55,9 +59,11 @@ def _object_sphere(
     stored, sizes, origin = capture.sphere, album.sizes, "fitted to the masks" if masks else "fitted to the views"
     if not stored:
         framed = fitted_sphere(projections, sizes, masks, capture.points)
-        if not masks and (tight := _round_points(framed, capture.points, sizes)):
+        if masks:
+            return framed, origin
+        if tight := _round_points(framed, capture.points, sizes):
             return tight, "fitted to the sparse points"
-        return framed if masks else _widened(framed, album, projections), origin
+        return _widened(framed, album, projections), origin
     if capture.sphere_encloses:
         return stored, "stored"
     needed = _around(np.array(stored.centre), projections, sizes, masks)

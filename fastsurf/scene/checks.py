@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastsurf.errors import FastsurfError
-from fastsurf.scene.bounds import fitted_sphere, reach_of_masks
-from fastsurf.scene.cameras import Sphere, centres_of, normalised, share_framing
+from fastsurf.scene.bounds import fitted_sphere, most_views_frame, reach_of_masks
+from fastsurf.scene.cameras import Sphere, centres_of, normalised
 from fastsurf.scene.layouts.capture import FEWEST_VIEWS
 
 CUT_BEYOND = 1.03  # radii; masks are seldom exact
@@ -36,7 +36,7 @@ def check_cameras(
             f"Check the cameras in {source}, or {_suggestion(projections, sizes)}."
         )
     warnings = []
-    if not given and share_framing(projections, sizes, np.array([sphere.centre]))[0] < 0.5:
+    if not given and not most_views_frame(projections, sizes, sphere.centre):
         warnings.append(
             f"The views share no target, so the poses in {source} may be inverted: "
             "camera-to-world where world-to-camera is expected, or the reverse. If this is a room, give --room."
