@@ -1,5 +1,6 @@
 """The operations as Triton kernels. None makes the host wait, and every shape is known before it runs."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,11 +43,15 @@ class TritonBackend(Backend):
         graph = torch.cuda.CUDAGraph()
         graph.register_generator_state(generator)
         # Each graph takes over the memory of the one before, which is never replayed again.
-        graph.capture_begin(pool=self._graph.pool() if self._graph else None)
+        graph.capture_begin(pool=self._graph.pool() if self._graph else None, capture_error_mode="thread_local")
+        collecting = gc.isenabled()
+        gc.disable()  # freeing an earlier run's graph now would spoil this one
         try:
             work()
         finally:
             graph.capture_end()
+            if collecting:
+                gc.enable()
         self._graph = graph
         return graph.replay
 
