@@ -47,7 +47,7 @@ def pixel_footprint(cameras: Tensor) -> Tensor:
 
 class PatchConsistency:
     def __init__(self, settings: PatchSettings, photos: Photos, room: bool, backend: Backend) -> None:
-        self.settings, self.photos, self.backend = settings, photos, backend
+        self.settings, self.photos, self.backend, self.erodes = settings, photos, backend, True
         self._neighbours = nearest_views(photos.cameras, settings.neighbours, room)
         steps = torch.arange(6, device=backend.device) - 2.5
         square = torch.cartesian_prod(steps, steps).flip(1)
@@ -73,7 +73,7 @@ class PatchConsistency:
         # A source that matches badly is probably occluded or glinting, so its pull fades to nothing.
         agreement = (correlation - LEAST_CORRELATION).relu().square().mean(1) / (1 - LEAST_CORRELATION) ** 2
         terms = {"patches": scheduled(settings.weight, progress) * batch.masked_mean(1 - agreement)}
-        if weight := scheduled(settings.erosion, progress):
+        if self.erodes and (weight := scheduled(settings.erosion, progress)):
             itself = Patches(batch.views, batch.positions, batch.views[:, None], self._offsets, TEXTURE_NOISE, SQUARELY)
             texture = self.backend.correlate(self.photos, itself, planes.detach())[:, 0]
             terms["erosion"] = weight * batch.masked_mean(erosion(surface.level, correlation, texture, excess))

@@ -57,6 +57,7 @@ class Trainer(nn.Module):
             self.refiner.catch_up(self.model, self.pixels, self.generator)
             if self.stereo:
                 self.stereo.catch_up(progress, self.pixels, self.generator)
+        self.patches.erodes = not self.refiner.is_under_way  # wrong cameras fail true surface too
         if step % LONGEST_REFRESH_INTERVAL == 0:
             self.pixels.reweight(min(scheduled(self.settings.focus, progress), 1.0))
         terms, trace = self.update(step, progress)

@@ -62,13 +62,16 @@ def test_adjustment_undoes_wrong_poses_and_focal_lengths_despite_false_matches(s
 
 def test_training_refines_wrong_cameras_and_leaves_right_ones_alone(scene):
     true, points = scene.photos.cameras, torch.rand(50, 3) - 0.5
-    assert trained(scene, 600, 0.17).refiner.cameras.equal(true)
+    right = trained(scene, 600, 0.17)
+    assert right.refiner.cameras.equal(true) and "erosion" in right.step(102, 0.17)
     given = disturbed(true, 0.3)
-    refined = trained(replace(scene, photos=replace(scene.photos, cameras=given)), 600, 0.3).refiner.cameras
+    wrong = trained(replace(scene, photos=replace(scene.photos, cameras=given)), 600, 0.3)
+    refined = wrong.refiner.cameras.clone()
     before, after = (
         (pixels_of(each, points) - pixels_of(true, points)).norm(dim=-1).mean() for each in (given, refined)
     )
     assert after < before / 3
+    assert "erosion" not in wrong.step(180, 0.3) and "erosion" in wrong.step(216, 0.36)  # after the last round
 
 
 @pytest.mark.parametrize("kind", ["points", "depth", "relative_depth", "normals"])

@@ -54,6 +54,11 @@ class CameraRefiner(nn.Module):
         self.register_buffer("rounds_done", torch.tensor(0))
         self.register_buffer("moved", torch.tensor(False))
 
+    @property
+    def is_under_way(self) -> bool:
+        """Whether the cameras were found wrong, and have rounds still to come."""
+        return bool(self.moved) and int(self.rounds_done) < len(ROUNDS)
+
     @torch.no_grad()
     def catch_up(self, model: Model, pixels: PixelSampler, generator: torch.Generator) -> None:
         """Does the next round, if its time has come."""
