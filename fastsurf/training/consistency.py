@@ -31,12 +31,16 @@ class PatchSettings(Settings):
 
 
 def nearest_views(cameras: Tensor, count: int, room: bool) -> Tensor:
-    """[V, count]: for each view, those that see most nearly the same surface."""
+    """[V, count]: for each view, those that see most nearly the same surface, and are neither its twins nor each other's."""
     projections, _, centres = camera_parts(cameras)
     bearings = normalize(centres + ROOM_DEPTH * projections[:, 2, :3] * room, dim=-1)
     closeness = bearings @ bearings.T
     same = torch.cdist(centres, centres) < ROOM_BASELINE if room else closeness > SAME_VIEW_COSINE
-    return closeness.masked_fill(same, -2).topk(min(count, len(cameras) - 1)).indices
+    closeness, count = closeness.masked_fill(same, -torch.inf), min(count, len(cameras) - 1)
+    twins = same.fill_diagonal_(False)
+    for rank in range(1, count):
+        closeness -= 2 * twins[closeness.topk(rank).indices[:, -1]]  # now last, for when there are too few others
+    return closeness.topk(count).indices
 
 
 def pixel_footprint(cameras: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from fastsurf.scene.cameras import UNIT_SPHERE, centres_of, packed_cameras, rota
 from fastsurf.scene.evidence import Evidence, Readings
 from fastsurf.training.cameras.adjustment import adjust
 from fastsurf.training.cameras.matching import Matches
+from fastsurf.training.consistency import nearest_views
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +73,18 @@ def test_training_refines_wrong_cameras_and_leaves_right_ones_alone(scene):
     )
     assert after < before / 3
     assert "erosion" not in wrong.step(180, 0.3) and "erosion" in wrong.step(216, 0.36)  # after the last round
+
+
+def test_a_burst_of_photographs_counts_as_one_neighbour(scene):
+    cameras = scene.photos.cameras
+    assert (nearest_views(cameras.repeat(3, 1), 8, False)[:48] % 48).equal(nearest_views(cameras, 8, False))
+
+
+@pytest.mark.parametrize("count", [300, 500, 700, 1100])
+def test_every_view_gets_points_to_match(scene, count):
+    trainer = trained(scene, 600, 0.002)
+    points = trainer.refiner._surface_points(trainer.model, trainer.pixels, count, trainer.generator)
+    assert len(points.views) == count and len(points.views[:, 0].unique()) == 48
 
 
 @pytest.mark.parametrize("kind", ["points", "depth", "relative_depth", "normals"])

@@ -88,7 +88,8 @@ class CameraRefiner(nn.Module):
         batch = pixels.draw(8 * count, generator)
         samples = model.first_surface(batch.rays)
         hits = (samples.hit & (batch.mask > 0)).nonzero()[:, 0]
-        chosen = hits[:: max(len(hits) // count, 1)][:count]
+        count = min(count, len(hits))
+        chosen = hits[torch.arange(count, device=hits.device) * len(hits) // max(count, 1)]  # they are in order of view
         points = batch.rays.at(samples.depth[:, None])[chosen, 0]
         normals, views = normalize(model.field(points).gradient, dim=-1), batch.views[chosen]
         near = nearest_views(self.cameras, NEIGHBOURS, bool(model.staging.hollow))[views]
