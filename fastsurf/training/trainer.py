@@ -61,11 +61,12 @@ class Trainer(nn.Module):
         if step % LONGEST_REFRESH_INTERVAL == 0:
             self.pixels.reweight(min(scheduled(self.settings.focus, progress), 1.0))
         terms, trace = self.update(step, progress)
-        self._losses = {name: term.item() for name, term in terms.items()}
-        alive = self.model.field.regrows or bool(any_surface(trace))
-        self.health.observe(step, progress, sum(self._losses.values()), alive)
-        del terms, trace  # or their autograd graph would outlive the step, into a capture
+        terms, has_surface = {name: term.detach() for name, term in terms.items()}, any_surface(trace)
+        del trace  # or its autograd graph would outlive the step, into a capture
+        # Nothing is read until after the capture, so that a GPU works through its queue meanwhile.
         self._replay = self.model.backend.replayable(partial(self.update, step, progress), self.generator)
+        self._losses = {name: term.item() for name, term in terms.items()}
+        self.health.observe(step, progress, sum(self._losses.values()), self.model.field.regrows or bool(has_surface))
         return self._losses
 
     def update(self, step: int, progress: float) -> tuple[dict[str, Tensor], Trace]:
