@@ -19,14 +19,13 @@ DEADLINE_SECONDS = 470
 
 def parts(data: Path, scorer: Path) -> dict[str, list[str]]:
     """Python's arguments for each, the most telling first."""
-    pytest = ["-m", "pytest", "-q", "--tb=short", "--numprocesses=0"]
+    pytest = ["-m", "pytest", "-q", "--tb=short", "--maxprocesses=8", "tests/ops", "tests/test_reconstruction.py"]
     accuracy = ["tools/accuracy.py", str(data), str(scorer), "--cases", "scan65", "--methods", "unisurf"]
     return {
         "Machine": ["-m", "fastsurf", "doctor"],
-        "Kernels": [*pytest, "tests/ops", "-k", "(triton or tcnn) and not compiles"],
-        "Whole steps": ["-m", "fastsurf", "bench", "--scene", "dtu/scan65", "--device", "cuda"],
         "Accuracy": [*accuracy, "--presets", "fast", "quality", "--set", "backend=triton"],
-        "Whole runs": [*pytest, "tests/test_reconstruction.py", "-k", "gpu"],
+        "Whole steps": ["-m", "fastsurf", "bench", "--scene", "dtu/scan65", "--device", "cuda"],
+        "Tests": [*pytest, "-k", "(triton or tcnn or on_a_gpu) and not compiles"],
     }
 
 

@@ -95,7 +95,7 @@ def walk(
 
     hit = crossing >= 0
     front, front_level, back, back_level = t_in - step, level_out, t_in, level_in
-    for _ in range(SECANT_STEPS):
+    for _ in tl.range(SECANT_STEPS, num_stages=1):  # each step needs the last, so prefetching only costs memory
         t = front + (back - front) * front_level / (front_level - back_level)
         x, y, z = ox + t * dx, oy + t * dy, oz + t * dz
         found = level_at(table, levels, active, weights, start_radius, x, y, z, hit, BLOCK, COLUMNS, LEVELS)
