@@ -17,21 +17,21 @@ from fastsurf.ops.triton.launch import launch
 
 
 def field_arguments(field: FieldParameters) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The arguments and the options of every kernel that evaluates the field."""
+    """The arguments and the constants of every kernel that evaluates the field."""
     check_field(field)
     levels, count = packed_levels(field.levels, field.table.device), len(field.levels)
-    options = {"block": 16, "warps": 8, "COLUMNS": ROW_WIDTH * count, "LEVELS": triton.next_power_of_2(count)}
-    return (field.table, levels, field.active_levels, field.weights, float(field.start_radius)), options
+    constants = {"COLUMNS": ROW_WIDTH * count, "LEVELS": triton.next_power_of_2(count)}
+    return (field.table, levels, field.active_levels, field.weights, float(field.start_radius)), constants
 
 
 class Field(Function):
     @staticmethod
     def forward(ctx: Any, field: FieldParameters, points: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        (arguments, options), shape, count = field_arguments(field), points.shape[:-1], points.numel() // 3
-        width = ROW_WIDTH * options["LEVELS"]
+        (arguments, constants), shape, count = field_arguments(field), points.shape[:-1], points.numel() // 3
+        width = ROW_WIDTH * constants["LEVELS"]
         outputs = points.new_empty(shape), points.new_empty(*shape, 3), points.new_empty(*shape, FEATURES)
         kept = points.new_empty(count, 4, width), points.new_empty(count, width)
-        launch(field_forward, count, *arguments, points, *outputs, *kept, **options)
+        launch(field_forward, count, *arguments, points, *outputs, *kept, block=32, **constants)
         ctx.field = field
         ctx.save_for_backward(points, *kept)
         return outputs
@@ -39,13 +39,13 @@ class Field(Function):
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         points, tape, level_by_encoded = ctx.saved_tensors
-        (table, levels, active, weights, _), options = field_arguments(ctx.field)
+        (table, levels, active, weights, _), constants = field_arguments(ctx.field)
         d_levels, d_gradients, d_features = (d.contiguous() for d in d_outputs)
         d_weights, d_encoded = torch.zeros_like(weights), torch.empty_like(level_by_encoded)
         inputs = weights, tape, d_levels, d_gradients, d_features
-        launch(field_backward, len(tape), *inputs, d_weights, d_encoded, summing=True, **options)
+        launch(field_backward, len(tape), *inputs, d_weights, d_encoded, block=16, summing=True, **constants)
         to_rows = gradient_of(table), levels, active, points, d_encoded, level_by_encoded, d_gradients
-        launch(scatter, len(tape), *to_rows, block=16, LEVELS=options["LEVELS"], WITH_GRADIENT=True)
+        launch(scatter, len(tape), *to_rows, block=16, LEVELS=constants["LEVELS"], WITH_GRADIENT=True)
         return None, None, d_weights
 
 
@@ -70,7 +70,7 @@ class Colour(Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, features: Tensor, gradients: Tensor, directions: Tensor) -> Tensor:
         colours, (rays, samples, _) = torch.empty_like(gradients), gradients.shape
-        launch(colour_forward, rays * samples, samples, weights, features, gradients, directions, colours, block=32)
+        launch(colour_forward, rays * samples, samples, weights, features, gradients, directions, colours, block=64)
         ctx.save_for_backward(weights, features, gradients, directions, colours)
         return colours
 
@@ -80,7 +80,7 @@ class Colour(Function):
         rays, samples, _ = gradients.shape
         d_inputs = torch.zeros_like(weights), torch.empty_like(features), torch.empty_like(gradients)
         arguments = samples, *saved, d_outputs[0].contiguous(), *d_inputs
-        launch(colour_backward, rays * samples, *arguments, block=16, warps=8, summing=True)
+        launch(colour_backward, rays * samples, *arguments, block=16, warps=2, summing=True)
         return *d_inputs, None
 
 

@@ -63,8 +63,8 @@ class TritonBackend(Backend):
         return values
 
     def level(self, field: FieldParameters, points: Tensor) -> Tensor:
-        (arguments, options), levels = autograd.field_arguments(field), points.new_empty(points.shape[:-1])
-        launch(level, levels.numel(), *arguments, checked(points, *levels.shape, 3), levels, **options)
+        (arguments, constants), levels = autograd.field_arguments(field), points.new_empty(points.shape[:-1])
+        launch(level, levels.numel(), *arguments, checked(points, *levels.shape, 3), levels, block=64, **constants)
         return levels
 
     def geometry(self, field: FieldParameters, points: Tensor) -> Geometry:
@@ -85,9 +85,10 @@ class TritonBackend(Backend):
             torch.empty_like(jitter),
             jitter.new_empty(size, dtype=torch.bool),
         )
-        arguments, options = autograd.field_arguments(field)
+        arguments, constants = autograd.field_arguments(field)
         course = *rays, jitter, float(step), most_steps, float(band.inner), float(band.outer)
-        launch(walk, size, *arguments, *grid, *course, *lists, depth, hit, SECANT_STEPS=SECANT_STEPS, **options)
+        arguments = *arguments, *grid, *course, *lists, depth, hit
+        launch(walk, size, *arguments, block=16, SECANT_STEPS=SECANT_STEPS, **constants)
         launch(spread, size * count, count, rays.near, rays.far, jitter, *lists, t, block=128)
         return Samples(t, depth, hit)
 
@@ -117,7 +118,8 @@ class TritonBackend(Backend):
             float(patches.noise),
             float(patches.least_cosine),
             *outputs,
-            block=8,
+            block=4,
+            warps=1,
         )
         return KnownSlope.apply(planes, *outputs)
 

@@ -19,7 +19,11 @@ def launch(
     summing: bool = False,
     **constants: int,
 ) -> None:
-    """Every kernel takes `count` first and the constant BLOCK, and a program handles BLOCK items at a time."""
+    """Every kernel takes `count` first and the constant BLOCK, and a program handles BLOCK items at a time.
+
+    Callers' blocks and warps were timed on an H100, among those that tools/compile_kernels.py accepts. Before
+    Triton 3.5, a kernel with a matrix product needs a block of 16 or more.
+    """
     programs = triton.cdiv(count, block)
     if count:
         grid = (min(programs, MOST_SUMMING_PROGRAMS) if summing else programs,)
