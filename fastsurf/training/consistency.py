@@ -31,7 +31,7 @@ class PatchSettings(Settings):
 
 
 def nearest_views(cameras: Tensor, count: int, room: bool) -> Tensor:
-    """[V, count]: for each view, those that see most nearly the same surface, and are neither its twins nor each other's."""
+    """[V, count]: for each view, those that see most nearly the same surface. Views from one place count as one."""
     projections, _, centres = camera_parts(cameras)
     bearings = normalize(centres + ROOM_DEPTH * projections[:, 2, :3] * room, dim=-1)
     closeness = bearings @ bearings.T

@@ -4,9 +4,12 @@ import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
+import triton
 from torch import Tensor
+from torch.torch_version import TorchVersion
 
 from fastsurf.ops.fused import KnownSlope, checked, checked_colour_inputs, checked_photos, checked_rays
 from fastsurf.ops.parameters import PATCH_PIXELS, ROW_WIDTH, FieldParameters, GridLevel, shell_points
@@ -19,6 +22,9 @@ from fastsurf.ops.triton.adam import adam
 from fastsurf.ops.triton.field import level
 from fastsurf.ops.triton.launch import launch
 from fastsurf.ops.triton.march import spread, walk
+
+# A tile waits for its slowest ray, so a small one is quickest. Before Triton 3.5 a matrix product needs 16 rows.
+WALK_TILE: dict[str, Any] = {"block": 4, "warps": 2} if TorchVersion(triton.__version__) >= "3.5" else {"block": 16}
 
 
 class TritonBackend(Backend):
@@ -88,7 +94,7 @@ class TritonBackend(Backend):
         arguments, constants = autograd.field_arguments(field)
         course = *rays, jitter, float(step), most_steps, float(band.inner), float(band.outer)
         arguments = *arguments, *grid, *course, *lists, depth, hit
-        launch(walk, size, *arguments, block=16, SECANT_STEPS=SECANT_STEPS, **constants)
+        launch(walk, size, *arguments, SECANT_STEPS=SECANT_STEPS, **WALK_TILE, **constants)
         launch(spread, size * count, count, rays.near, rays.far, jitter, *lists, t, block=128)
         return Samples(t, depth, hit)
 

@@ -21,8 +21,7 @@ def launch(
 ) -> None:
     """Every kernel takes `count` first and the constant BLOCK, and a program handles BLOCK items at a time.
 
-    Callers' blocks and warps were timed on an H100, among those that tools/compile_kernels.py accepts. Before
-    Triton 3.5, a kernel with a matrix product needs a block of 16 or more.
+    Callers' blocks and warps were timed on an H100, among those that tools/compile_kernels.py accepts.
     """
     programs = triton.cdiv(count, block)
     if count:
