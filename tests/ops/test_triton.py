@@ -1,9 +1,11 @@
 """What a GPU needs of the Triton backend, as far as it can be checked without one. Parity has its own file."""
 
 import ast
+import gc
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -59,6 +61,17 @@ def test_a_whole_update_never_waits_for_the_device(triton_backend, ball_scene, m
         loss = sum(trainer.update(101, 0.5)[0].values())
     assert waits.found == [] and waits.operations > 100
     assert loss.isfinite() and not torch.equal(trainer.model.field.table, before)
+
+
+def test_a_failed_capture_leaves_the_garbage_collector_on(triton_backend, monkeypatch):
+    graph, collecting = mock.Mock(**{"capture_end.side_effect": RuntimeError("spoiled")}), []
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: graph)
+    with (
+        mock.patch.object(triton_backend, "device", torch.device("cuda")),
+        pytest.raises(RuntimeError, match="spoiled"),
+    ):
+        triton_backend.replayable(lambda: collecting.append(gc.isenabled()), torch.Generator())
+    assert collecting == [False] and gc.isenabled()
 
 
 def test_the_watch_for_waits_sees_those_of_reference(triton_backend, ball_scene):

@@ -55,9 +55,11 @@ class TritonBackend(Backend):
         try:
             work()
         finally:
-            graph.capture_end()
-            if collecting:
-                gc.enable()
+            try:
+                graph.capture_end()  # it raises if the work spoiled the capture
+            finally:
+                if collecting:
+                    gc.enable()
         self._graph = graph
         return graph.replay
 
