@@ -21,7 +21,7 @@ def launch(
 ) -> None:
     """Every kernel takes `count` first and the constant BLOCK, and a program handles BLOCK items at a time.
 
-    Callers' blocks and warps were timed on an H100, among those that tools/compile_kernels.py accepts.
+    The blocks and warps of the field, colour, walk and patch kernels were chosen by timing them on an H100.
     """
     programs = triton.cdiv(count, block)
     if count:
