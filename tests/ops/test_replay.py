@@ -38,6 +38,8 @@ FORMULAS = [
     lambda a, b, c: ((a * 2)[(b[:, 0] * 99).long() % len(a) - len(a)] + 1, c.index_select(0, (b[:, 0] > 0).long())),
     lambda a, b, c: ((c.long() + 2**40)[(b[:, 0] > 0).long()], a[:, (c > 0).long()], a.T[(c > 0).long()]),
     lambda a, b, c: (shifted_in_place(a, b, c),),
+    lambda a, b, c: (c.expand(2, 5).clone().index_add(0, (b[:, 0] > 0).long(), a.nan_to_num(0, 0, 0)) + 1,),
+    lambda a, b, c: ((a * 2)[:, 1].index_add_(0, (b[:, 0] * 99).long() % len(a), b[:, 0].exp()) * 3,),
 ]
 
 
@@ -84,6 +86,25 @@ def test_work_that_reads_its_values_is_done_afresh(read):
         values[:count] = 1
         again()
         assert total == count
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_replay_draws_the_numbers_that_plain_work_would(in_place):
+    generator, total = torch.Generator().manual_seed(0), torch.zeros(64)
+
+    def work():
+        first = torch.rand(64, generator=generator) * 2
+        second = (first * 0).uniform_(generator=generator) if in_place else first
+        total.copy_(first + 3 * second + torch.randperm(64, generator=generator))
+
+    again = CpuBackend("portable", 1).execution.replayable(work, generator)
+    again()
+    state = generator.get_state()
+    again()
+    replayed = total.clone()
+    generator.set_state(state)
+    work()
+    torch.testing.assert_close(replayed, total)
 
 
 @pytest.mark.parametrize("masks", ["on", "off"])

@@ -13,7 +13,8 @@ from torch import Tensor
 OPERATIONS = (
     *("copy", "add", "multiply", "divide", "add product", "add quotient", "lerp", "where", "clamp", "<", "<=", "=="),
     *("!=", "nan to number", "absolute", "sign", "root", "sigmoid", "sigmoid backward", "threshold backward", "floor"),
-    *("fraction", "exp", "log", "log1p", "gather", "sum", "dot", "largest", "smallest", "norm 1", "norm 2"),
+    *("fraction", "exp", "log", "log1p", "gather", "index add"),
+    *("sum", "dot", "largest", "smallest", "norm 1", "norm 2"),
 )
 CONSTANT, KINDS = 1, {torch.float32: 2, torch.bool: 3, torch.int64: 4}
 AXES = 3
@@ -78,6 +79,19 @@ def _gather(out: Tensor, table: Tensor, axis: int, indices: Tensor | None) -> li
     return [Instruction("gather", starts, (indices, table.view(-1)[0], len(table)), out.nbytes // len(out))]
 
 
+def _index_add(
+    out: Tensor, table: Tensor, axis: int, indices: Tensor, values: Tensor, alpha: float = 1
+) -> list[Instruction]:
+    """One column at a time, each on one thread, so that the order of the sums is fixed."""
+    if axis or alpha != 1 or (indices.dim(), indices.dtype, out.dtype) != (1, torch.int64, torch.float32):
+        return []
+    if out.dim() not in (1, 2) or values.dim() != out.dim() or not len(indices):
+        return []
+    columns = zip(out.T, values.T, strict=True) if out.dim() == 2 else [(out, values)]
+    sums = [Instruction("index add", to[0], (indices, each, len(to)), to.stride(0), True) for to, each in columns]
+    return sums if out is table else _copy(out, table) + sums
+
+
 def _copies(parts: Sequence[Tensor], sources: Sequence[Tensor]) -> list[Instruction]:
     return [Instruction("copy", part, (source,)) for part, source in zip(parts, sources, strict=True)]
 
@@ -124,6 +138,7 @@ _TRANSLATIONS: dict[str, Callable[..., list[Instruction]]] = {
     "linalg_vector_norm": _norm,
     "index_select": _gather,
     "index": lambda out, table, indices: _gather(out, table, 0, indices[0]) if len(indices) == 1 else [],
+    "index_add": _index_add,
     "cat": _cat,
     "stack": lambda out, parts, axis=0: _copies(out.unbind(axis), parts),
     "select_backward": lambda out, a, _, axis, index: _copy(out, 0) + _copy(out.select(axis, index), a),

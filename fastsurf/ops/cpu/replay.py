@@ -51,6 +51,7 @@ class Replay:
                 self._work()
         finally:
             self._kernels.listener = None
+        recorder.calls = _draws_first(recorder.calls)
         self._memory = _Memory(recorder)  # Instructions hold only addresses, so this keeps their memory alive.
         with torch.no_grad():
             is_repeatable = recorder.is_repeatable
@@ -132,6 +133,17 @@ class _Memory:
         if isinstance(value, FieldParameters):
             return replace(value, table=self.moved(value.table), weights=self.moved(value.weights))
         return [self.moved(each) for each in value] if isinstance(value, list) or type(value) is tuple else value
+
+
+def _draws_first(calls: list[Call]) -> list[Call]:
+    """Random numbers come from PyTorch, whose code leaves the cache if kernels run between its calls."""
+
+    def is_draw(call: Call) -> bool:
+        return Tag.nondeterministic_seeded in getattr(call.function, "tags", ())
+
+    if any(is_draw(call) and list(_tensors([*call.arguments, *call.keywords.values()])) for call in calls):
+        return calls
+    return sorted(calls, key=is_draw, reverse=True)
 
 
 def _compiled(calls: list[Call], memory: _Memory, kernels: Kernels) -> list[Work]:

@@ -31,6 +31,6 @@ class ColourLoss(LossTerm):
         if not settings.outlier:
             return errors
         scale = scheduled(settings.outlier, progress)
-        white = excess.min(-1).values.relu() * (3 / scale)
+        white = excess.amin(-1).relu() * (3 / scale)
         # The presets weigh their other terms against twice the robust error.
         return 2 * errors.add(white.log1p() - white, alpha=scale)

@@ -7,7 +7,7 @@
 
 enum Operation : int64_t {
   kCopy, kAdd, kMultiply, kDivide, kAddProduct, kAddQuotient, kLerp, kWhere, kClamp, kLess, kLessOrEqual, kEqual, kUnequal,
-  kNanToNumber, kAbsolute, kSign, kRoot, kSigmoid, kSigmoidBackward, kThresholdBackward, kFloor, kFraction, kExp, kLog, kLog1p, kGather,
+  kNanToNumber, kAbsolute, kSign, kRoot, kSigmoid, kSigmoidBackward, kThresholdBackward, kFloor, kFraction, kExp, kLog, kLog1p, kGather, kIndexAdd,
   kSum, kDot, kLargest, kSmallest, kNorm1, kNorm2,  // over the last axis
 };
 enum Kind : int64_t { kAbsent, kConstant, kFloat, kBool, kLong };
@@ -146,8 +146,18 @@ inline void gather_table_rows(const Instruction& it, int64_t begin, int64_t end)
   }
 }
 
+// The inputs are the indices, the values and the table's number of entries, and the factor is the table's stride.
+inline void add_at_indices(const Instruction& it) {
+  const Operand &indices = it.inputs[0], &values = it.inputs[1];
+  for (int64_t i = 0; i < it.shape[2]; ++i) {
+    const int64_t at = std::clamp<int64_t>(((const int64_t*)indices.address)[i * indices.strides[2]], 0, int64_t(it.inputs[2].constant) - 1);
+    ((float*)it.output.address)[at * int64_t(it.factor)] += ((const float*)values.address)[i * values.strides[2]];
+  }
+}
+
 inline void execute(const Instruction& it, int64_t begin, int64_t end) {
   if (it.operation == kGather) return gather_table_rows(it, begin, end);
+  if (it.operation == kIndexAdd) return add_at_indices(it);
   static thread_local std::vector<float> storage;
   const bool reduces = it.operation >= kSum;
   const int64_t room = chunks((end - begin) * it.shape[1] * it.shape[2], kLanes) * kLanes;

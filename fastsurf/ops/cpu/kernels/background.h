@@ -24,6 +24,8 @@ inline void sample_shells(const float* table, const GridLevel& grid, Vec3 origin
     }
     for (uint32_t c = 0; c < 8; ++c)
       rows[c] = row_in_level(cell[0] + (c & 1), (cell[1] + (c >> 1 & 1)) * n, (cell[2] + (c >> 2)) * n * n, Ints{}, Uints{} + grid.rows);
+    for (int s = 0; s < kLanes; ++s)
+      for (int c = 0; c < 8; c += 2) fetch_ahead(table + kRowWidth * size_t(rows[c][s]));
     for (int s = 0; s < kLanes; ++s) {
       auto mix = [](Quad a, Quad b, float t) { return a + t * (b - a); };
       auto edge = [&](int c) { return mix(load<Quad>(table + kRowWidth * size_t(rows[c][s])), load<Quad>(table + kRowWidth * size_t(rows[c + 1][s])), t[0][s]); };

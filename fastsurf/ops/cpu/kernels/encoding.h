@@ -84,11 +84,11 @@ class Encoder {
   }
 
  private:
-  static constexpr int kPointsAhead = 4, kLevelsInCache = 2;
+  static constexpr int kPointsAhead = 8, kLevelsInCache = 2;
 
   INLINE void prefetch(const uint32_t (*rows)[kMaxEncoded]) const {
     for (int i = kRowWidth * kLevelsInCache; i < active_width_; ++i)
-      for (int x = 0; x < 2; ++x) __builtin_prefetch(table_ + kRowWidth * size_t(rows[x][i]));
+      for (int x = 0; x < 2; ++x) fetch_ahead(table_ + kRowWidth * size_t(rows[x][i]));
   }
 
   // The four lanes of a quad find the rows of the four (y, z) corners, once for each x.

@@ -32,6 +32,8 @@ INLINE void sum_gated(const FieldTape& tape, int width, int64_t first, int size,
     const Vec3 d = d_gradients[first + s];
     for (int i = 0; i < width; i += kLanes) {
       const float *encoded = tape.encoded + (first + s) * width + i, *by_x = tape.jacobian + 3 * (first + s) * width + i;
+      fetch_ahead(encoded + kTile * width);
+      for (int axis = 0; axis < 3; ++axis) fetch_ahead(by_x + (3 * kTile + axis) * width);
       store(inputs + s * width + i, d_levels[first + s] * load(encoded) + d.x * load(by_x) + d.y * load(by_x + width) + d.z * load(by_x + 2 * width));
     }
   }

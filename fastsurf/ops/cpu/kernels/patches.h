@@ -13,7 +13,7 @@ struct Footprint {
   alignas(64) uint64_t pairs[2][kPatchPixels];  // a pixel and its right-hand neighbour, in two rows
   const int32_t *top, *bottom;
   float epipole[3];
-  int64_t pair;
+  int64_t pair;  // its place in the results
 
   // False if part of it is out of the frame.
   INLINE bool locate(const int32_t* pixels, const Frame& frame) {
@@ -22,7 +22,7 @@ struct Footprint {
     if (bits(inside) != (1u << kLanes) - 1) return false;
     for (int v = 0; v < kPatchVectors; ++v) store(at + v * kLanes, truncated(y[v]) * int32_t(frame.width) + truncated(x[v]));
     top = pixels + frame.first_pixel, bottom = top + frame.width;
-    for (int i = 0; i < kPatchPixels; ++i) __builtin_prefetch(top + at[i]), __builtin_prefetch(bottom + at[i]);
+    for (int i = 0; i < kPatchPixels; ++i) fetch_ahead(top + at[i]), fetch_ahead(bottom + at[i]);
     return true;
   }
 
@@ -70,7 +70,89 @@ struct Patch {
   }
 };
 
+// A patch on its plane, and its footprints in those of a few sources that can see it.
 // A plane holds the points X with plane . (X - centre) = 1, for the centre of the patch's own camera.
+struct Warps {
+  Floats ray[kPatchVectors][3];
+  Footprint in_reference, in_sources[kSourcesAtOnce];
+  int found = 0;
+  bool is_new = false;  // A plane sweep tries one patch on many planes in a row, and reads its own pixels only once.
+};
+
+struct PatchScene {
+  const int32_t* pixels;
+  const Frame* frames;
+  const Camera* cameras;
+  const int64_t* sources;
+  const float* offsets;
+  float least_cosine;
+
+  // For the pairs of patch and source from `first` to `last`. It also starts to fetch their pixels.
+  INLINE void warp(int64_t view, Vec3 pixel, Vec3 plane, int64_t first, int64_t last, Warps& to) const {
+    to.found = 0;
+    const Camera& camera = cameras[view];
+    const Vec3 middle = camera.direction(pixel);
+    if (!(dot(plane, middle) > 0)) return;
+    const Vec3 point = camera.centre + middle * (1 / dot(plane, middle));
+    Floats inverse_depth[kPatchVectors];
+    for (int v = 0; v < kPatchVectors; ++v) {
+      const Floats x = to.in_reference.x[v] = pixel.x + load(offsets + v * kLanes);
+      const Floats y = to.in_reference.y[v] = pixel.y + load(offsets + kPatchPixels + v * kLanes);
+      for (int axis = 0; axis < 3; ++axis) {
+        const Vec3 row = camera.to_direction[axis];
+        to.ray[v][axis] = row.x * x + row.y * y + row.z;
+      }
+      inverse_depth[v] = plane.x * to.ray[v][0] + plane.y * to.ray[v][1] + plane.z * to.ray[v][2];
+    }
+    if (to.is_new && !to.in_reference.locate(pixels, frames[view])) return;
+    for (int64_t pair = first; pair < last; ++pair) {
+      Footprint& at = to.in_sources[to.found];
+      const Camera& source = cameras[sources[at.pair = pair]];
+      const Vec3 sight = point - source.centre;
+      if (!(dot(plane, sight) > least_cosine * norm(plane) * norm(sight))) continue;
+      Vec3 rows[3];
+      for (int i = 0; i < 3; ++i) rows[i] = load<Vec3>(source.projection[i]), at.epipole[i] = dot(rows[i], camera.centre) + source.projection[i][3];
+      if (!(dot(rows[2], sight) > 0)) continue;
+      for (int v = 0; v < kPatchVectors; ++v) {
+        auto project = [&](int i) { return rows[i].x * to.ray[v][0] + rows[i].y * to.ray[v][1] + rows[i].z * to.ray[v][2] + at.epipole[i] * inverse_depth[v]; };
+        at.scale[v] = 1 / project(2);
+        at.x[v] = project(0) * at.scale[v];
+        at.y[v] = project(1) * at.scale[v];
+      }
+      to.found += at.locate(pixels, frames[sources[pair]]);
+    }
+  }
+};
+
+// Writes the NCC of `own` with each source, and its gradient by the plane unless that is null.
+INLINE void correlate(Warps& warps, Patch& own, const float* ramps, float noise, float* ncc, Vec3* by_plane) {
+  if (warps.is_new) warps.in_reference.fetch();
+  for (int i = 0; i < warps.found; ++i) warps.in_sources[i].fetch();
+  if (warps.is_new) own.read<false>(warps.in_reference, ramps, noise);
+  for (int i = 0; i < warps.found; ++i) {
+    const Footprint& at = warps.in_sources[i];
+    Patch other;
+    by_plane ? other.read<true>(at, ramps, noise) : other.read<false>(at, ramps, noise);
+    Floats products = {}, by[3] = {};
+    for (int v = 0; v < kPatchVectors; ++v)
+      for (int c = 0; c < 3; ++c) products += own.colour[v][c] * other.colour[v][c];
+    const float shared = sum(products), normaliser = 1 / std::sqrt(own.energy * other.energy), gain = shared / other.energy;
+    ncc[at.pair] = shared * normaliser;
+    if (!by_plane) continue;
+    for (int v = 0; v < kPatchVectors; ++v) {
+      Floats by_x = {}, by_y = {};
+      for (int c = 0; c < 3; ++c) {
+        const Floats residual = own.colour[v][c] - gain * other.colour[v][c];
+        by_x += residual * other.by_x[v][c];
+        by_y += residual * other.by_y[v][c];
+      }
+      const Floats by_inverse_depth = (by_x * (at.epipole[0] - at.x[v] * at.epipole[2]) + by_y * (at.epipole[1] - at.y[v] * at.epipole[2])) * at.scale[v];
+      for (int axis = 0; axis < 3; ++axis) by[axis] += by_inverse_depth * warps.ray[v][axis];
+    }
+    by_plane[at.pair] = Vec3{sum(by[0]), sum(by[1]), sum(by[2])} * normaliser;
+  }
+}
+
 // Writes the NCC with each source, 0 where it cannot see the patch, and its gradient by the plane unless that is null.
 EXPORT void patches(const int32_t* pixels, const Frame* frames, const Camera* cameras, const int64_t* views,
                     const float* centres, const Vec3* planes, const int64_t* sources, int64_t count, int64_t sources_each,
@@ -81,76 +163,24 @@ EXPORT void patches(const int32_t* pixels, const Frame* frames, const Camera* ca
     for (int i = first; i < first + kPatchPixels; ++i) squares += offsets[i] * offsets[i];
     for (int i = first; i < first + kPatchPixels; ++i) ramps[i] = offsets[i] / std::sqrt(squares);
   }
+  const PatchScene scene{pixels, frames, cameras, sources, offsets, least_cosine};
   parallel_for(count, kPatchesPerTask, [&](int64_t begin, int64_t end) {
     std::fill(ncc + begin * sources_each, ncc + end * sources_each, 0.f);
     if (by_plane) std::fill(by_plane + begin * sources_each, by_plane + end * sources_each, Vec3{});
-    Patch own, other;
-    int64_t read = -1;  // the patch that `own` holds; a plane sweep tries one patch on many planes in a row
-    for (int64_t p = begin; p < end; ++p) {
-      const Camera& camera = cameras[views[p]];
-      const Vec3 plane = planes[p], pixel = {centres[2 * p], centres[2 * p + 1], 1};
-      const Vec3 middle = camera.direction(pixel);
-      if (!(dot(plane, middle) > 0)) continue;
-      const Vec3 point = camera.centre + middle * (1 / dot(plane, middle));
-      Footprint in_reference, in_sources[kSourcesAtOnce];
-      Floats ray[kPatchVectors][3], inverse_depth[kPatchVectors];
-      for (int v = 0; v < kPatchVectors; ++v) {
-        in_reference.x[v] = pixel.x + load(offsets + v * kLanes);
-        in_reference.y[v] = pixel.y + load(offsets + kPatchPixels + v * kLanes);
-        for (int axis = 0; axis < 3; ++axis) {
-          const Vec3 row = camera.to_direction[axis];
-          ray[v][axis] = row.x * in_reference.x[v] + row.y * in_reference.y[v] + row.z;
-        }
-        inverse_depth[v] = plane.x * ray[v][0] + plane.y * ray[v][1] + plane.z * ray[v][2];
+    // The pixels of the next warps arrive while those before them are correlated.
+    Warps both[2], *next = both, *waiting = both + 1;
+    Patch own;
+    int64_t read = -1;  // the patch that `own` holds once the waiting warps are done
+    for (int64_t p = begin; p < end; ++p)
+      for (int64_t first = p * sources_each, last = first + sources_each; first < last; first += kSourcesAtOnce) {
+        const Vec3 pixel = {centres[2 * p], centres[2 * p + 1], 1};
+        next->is_new = read < 0 || views[read] != views[p] || centres[2 * read] != pixel.x || centres[2 * read + 1] != pixel.y;
+        scene.warp(views[p], pixel, planes[p], first, std::min(first + kSourcesAtOnce, last), *next);
+        if (!next->found) continue;
+        if (waiting->found) correlate(*waiting, own, ramps, noise, ncc, by_plane);
+        std::swap(next, waiting);
+        read = p;
       }
-      const bool is_read = read >= 0 && views[read] == views[p] && centres[2 * read] == pixel.x && centres[2 * read + 1] == pixel.y;
-      if (!is_read && !in_reference.locate(pixels, frames[views[p]])) continue;
-
-      auto warp = [&](int64_t pair, Footprint& to) {
-        const Camera& source = cameras[sources[to.pair = pair]];
-        const Vec3 sight = point - source.centre;
-        if (!(dot(plane, sight) > least_cosine * norm(plane) * norm(sight))) return false;
-        Vec3 rows[3];
-        for (int i = 0; i < 3; ++i) rows[i] = load<Vec3>(source.projection[i]), to.epipole[i] = dot(rows[i], camera.centre) + source.projection[i][3];
-        if (!(dot(rows[2], sight) > 0)) return false;
-        for (int v = 0; v < kPatchVectors; ++v) {
-          auto project = [&](int i) { return rows[i].x * ray[v][0] + rows[i].y * ray[v][1] + rows[i].z * ray[v][2] + to.epipole[i] * inverse_depth[v]; };
-          to.scale[v] = 1 / project(2);
-          to.x[v] = project(0) * to.scale[v];
-          to.y[v] = project(1) * to.scale[v];
-        }
-        return to.locate(pixels, frames[sources[pair]]);
-      };
-
-      // Several sources are fetched before any is used, so that their cache misses overlap.
-      for (int64_t next = p * sources_each, last = next + sources_each; next < last;) {
-        int found = 0;
-        while (next < last && found < kSourcesAtOnce) found += warp(next++, in_sources[found]);
-        if (!is_read) in_reference.fetch();
-        for (int i = 0; i < found; ++i) in_sources[i].fetch();
-        if (!is_read) own.read<false>(in_reference, ramps, noise), read = p;
-        for (int i = 0; i < found; ++i) {
-          const Footprint& at = in_sources[i];
-          by_plane ? other.read<true>(at, ramps, noise) : other.read<false>(at, ramps, noise);
-          Floats products = {}, by[3] = {};
-          for (int v = 0; v < kPatchVectors; ++v)
-            for (int c = 0; c < 3; ++c) products += own.colour[v][c] * other.colour[v][c];
-          const float shared = sum(products), normaliser = 1 / std::sqrt(own.energy * other.energy), gain = shared / other.energy;
-          ncc[at.pair] = shared * normaliser;
-          if (!by_plane) continue;
-          for (int v = 0; v < kPatchVectors; ++v) {
-            Floats by_x = {}, by_y = {};
-            for (int c = 0; c < 3; ++c) {
-              const Floats residual = own.colour[v][c] - gain * other.colour[v][c];
-              by_x += residual * other.by_x[v][c];
-              by_y += residual * other.by_y[v][c];
-            }
-            const Floats by_inverse_depth = (by_x * (at.epipole[0] - at.x[v] * at.epipole[2]) + by_y * (at.epipole[1] - at.y[v] * at.epipole[2])) * at.scale[v];
-            for (int axis = 0; axis < 3; ++axis) by[axis] += by_inverse_depth * ray[v][axis];
-          }
-          by_plane[at.pair] = Vec3{sum(by[0]), sum(by[1]), sum(by[2])} * normaliser;
-        }
-      }
-    }
+    if (waiting->found) correlate(*waiting, own, ramps, noise, ncc, by_plane);
   });
 }

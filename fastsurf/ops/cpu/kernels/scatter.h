@@ -92,7 +92,7 @@ void scatter(const GridLevel& level, const LevelGradients& from, int part, int p
     for (int s = 0; s < count; ++s) {
       // The next tile's rows arrive while this one is added.
       if (!in_cache && !is_last)
-        for (int corner = 0; corner < 8; ++corner) __builtin_prefetch(out + kRowWidth * size_t(next.rows[corner][s]), 1);
+        for (int corner = 0; corner < 8; ++corner) fetch_ahead(out + kRowWidth * size_t(next.rows[corner][s]));
       if constexpr (OfField) corners.add(out, s, corners.through_level, load<Quad>(from.level_by_encoded + kRowWidth * (first + s)));
       else corners.add(out, s, corners.weights, load<Quad>(from.d_encoded + kRowWidth * (first + s)));
     }

@@ -47,6 +47,9 @@ INLINE V load(const void* from) {
 template <class V>
 INLINE void store(void* to, V v) { std::memcpy(to, &v, sizeof v); }
 
+// Into the second-level cache, which can wait for many more lines at once than the first.
+INLINE void fetch_ahead(const void* from) { __builtin_prefetch(from, 0, 2); }
+
 INLINE Floats splat(float x) { return x - Floats{}; }
 INLINE Ints truncated(Floats x) { return __builtin_convertvector(x, Ints); }
 INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
