@@ -13,7 +13,7 @@ from fastsurf.scene.decoding import as_rgba, decode
 from fastsurf.scene.intrinsics import Intrinsics
 from fastsurf.scene.orientation import to_upright_pixels, upright, upright_size
 
-WIDEST_VIEW = 1.3  # times the frame; beyond it a lens's polynomial may fold points back in
+FAR_OUT = 1e6  # a position
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,10 @@ class ShownView:
     def project(self, points: np.ndarray) -> np.ndarray:
         """The positions [N, 2] of points [N, 3]. Those behind the camera are far out of the frame."""
         seen = self.pose[:, :3] @ points.T + self.pose[:, 3:]  # [3, N], since NumPy is slow along short rows
-        directions = seen[:2] / np.maximum(seen[2], 1e-9 * np.abs(seen).max(initial=1e-9))
-        positions = self.lens.matrix[:2, :2] @ directions + self.lens.matrix[:2, 2:]
-        if not self.lens.distorts:
-            return positions.T
-        is_near = (np.abs(positions - 0.5).max(0) < WIDEST_VIEW / 2) | (self.lens.model != "brown")
-        return np.where(is_near & (seen[2] > 0), np.ascontiguousarray(self.lens.pixels(*directions).T), positions).T
+        x, y = seen[:2] / np.maximum(seen[2], 1e-9 * np.abs(seen).max(initial=1e-9))
+        positions, is_behind = self.lens.unfolded_pixels(x, y, (1, 1)), seen[2] <= 0
+        positions[is_behind] = np.copysign(FAR_OUT, positions[is_behind] - 0.5)  # a fisheye would show them
+        return positions
 
     def extent(self, length: float, point: np.ndarray) -> np.ndarray:
         """The shares [2] of the width and the height that a length at a point covers."""

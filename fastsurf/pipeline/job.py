@@ -10,7 +10,7 @@ from fastsurf.pipeline.judging import VerdictStage
 from fastsurf.pipeline.labelling import LabelStage
 from fastsurf.pipeline.markers import MarkerStage
 from fastsurf.pipeline.meshing import MeshStage
-from fastsurf.pipeline.placing import PlaceStage
+from fastsurf.pipeline.placing import PlaceStage, measured_scale
 from fastsurf.pipeline.refining import RefineStage
 from fastsurf.pipeline.results import write_results
 from fastsurf.pipeline.scaling import Measurement, rescale
@@ -63,22 +63,24 @@ def resume(folder: Path, watch: Watcher, backend: str | None, device: str | None
         files.refuse_unless_run(folder)
     with files.claimed(folder):
         starting.move_in_if_ready(folder)
-        settings = starting.settings_of(folder) if starting.is_starting(folder) else Run(folder).settings
+        stored = None if starting.is_starting(folder) else Run(folder)
+        settings = stored.settings if stored else starting.settings_of(folder)
         if backend or device:  # the stored half of the pair might not suit the new half
             settings = settings.model_copy(update={"backend": backend or "auto", "device": device or "auto"})
         _check_installed(settings)
         job = Job(folder, settings, watch)
-        if not job.is_starting and are_mended(folder, Run(folder).checkpoint.scene.decisions):
+        if stored and are_mended(folder, stored.checkpoint.scene.decisions):
             files.refuse_if_taken(folder, overwrite=True)
             job.settings = settings.model_copy(update={"scene": moved(settings.scene, source)})
-            starting.begin_with_mended_masks(folder, job.settings)
+            starting.begin_with_mended_masks(folder, job.settings, measured_scale(stored))
             watch(Noted(f"The masks in {folder / files.MASKS} have been changed, so training begins again."))
-        elif job.is_starting:
+        elif not stored:
             job.settings = settings.model_copy(update={"scene": moved(settings.scene, source)})
             if files.holds_run(folder) and not starting.is_mending(folder):
                 watch(Noted(f"Carrying on with the run that --overwrite began, which replaces the one in {folder}."))
-        elif source:
-            job.scene = reload(job, source, Reporter(FieldStage.name, watch))
+        else:
+            job.run = stored
+            job.scene = reload(job, source, Reporter(FieldStage.name, watch)) if source else None
         return _run_stages(job)
 
 
@@ -87,7 +89,9 @@ def scale(folder: Path, measured: Measurement, source: str | None, watch: Watche
     measured.check()
     files.refuse_unless_run(folder)
     with files.claimed(folder):
-        job = Job(folder, Run(folder).settings, watch)
+        stored = Run(folder)
+        job = Job(folder, stored.settings, watch)
+        job.run = stored
         if job.is_starting or not (job.path(files.MESH).is_file() and has_camera_model(folder)):
             raise FastsurfError(f"{folder} lacks its mesh or its cameras. Finish it with `fastsurf train --resume`.")
         if files.frame_meshes(folder):

@@ -35,8 +35,7 @@ class VerdictStage(Stage):
 
     def run(self, job: Job, report: Reporter) -> Figures:
         run = job.run
-        facts, settings = run.checkpoint.scene, run.settings
-        views = [view for view, name in enumerate(facts.names[: len(run.cameras)]) if name not in run.dropped_views]
+        facts, settings, views = run.checkpoint.scene, run.settings, run.used_views
         cameras, names = run.cameras[views], [facts.names[view] for view in views]
         mesh, coarse = run.in_unit_sphere(job.written_mesh()), run.in_unit_sphere(job.light_mesh())
         saved = job.path(files.FOUND_CAMERAS)

@@ -24,20 +24,37 @@ class PlaceStage(Stage):
     name = "place"
 
     def is_done(self, job: Job) -> bool:
-        is_wanted = job.settings.marker_size or (job.settings.upright and job.path(files.FOUND_CAMERAS).is_file())
+        is_wanted = job.settings.marker_size or _is_stood_up(job) or job.path(files.KEPT_SCALE).is_file()
         return not is_wanted or job.path(files.PLACEMENT).is_file()
 
     def run(self, job: Job, report: Reporter) -> Figures:
         run = job.run
+        placement = run.placement
         if size := job.settings.marker_size:
             placement = on_markers(job, run, stored_sightings(job.path(files.MARKERS)), size)
-        else:
+        elif _is_stood_up(job):
             mesh, cameras = run.in_unit_sphere(job.written_mesh()), Calibration.of(run.cameras[_first_round(run)])
             support = run.checkpoint.scene.decisions.support
             frame = upright(mesh, cameras, np.array(support[:3]) if support else None)
             placement = Placement.of(frame.scaled(run.frame.scale))
+        if job.path(files.KEPT_SCALE).is_file():
+            kept = Placement.read(job.path(files.KEPT_SCALE))
+            unit = 1 / run.checkpoint.scene.sphere.radius
+            placement = placement.in_millimetres(unit, kept.scale, kept.scaled_by, kept.scale_error)
         move(job, run, placement)
         return {}
+
+
+def _is_stood_up(job: Job) -> bool:
+    return job.settings.upright and job.path(files.FOUND_CAMERAS).is_file()
+
+
+def measured_scale(run: Run) -> Placement | None:
+    """For a run that replaces this one and has another sphere. Its `scale` is the millimetres in the scene's unit."""
+    if not (placement := run.placement).scaled_by:
+        kept = run.folder / files.KEPT_SCALE  # The run may have stopped before it was placed.
+        return Placement.read(kept) if kept.is_file() else None
+    return placement.model_copy(update={"scale": placement.scale / run.checkpoint.scene.sphere.radius})
 
 
 def on_markers(job: Job, run: Run, sightings: list[Sighting], size: float) -> Placement:
@@ -51,12 +68,11 @@ def on_markers(job: Job, run: Run, sightings: list[Sighting], size: float) -> Pl
 
 def _first_round(run: Run) -> list[int]:
     """The training views that were taken before the object was turned over, if it was, and that were not left out."""
-    left_out = set(run.dropped_views)
+    later = set()
     if (saved := run.folder / files.FOUND_CAMERAS).is_file():
         found = FoundCameras.read(saved)
-        left_out |= {name for name, number in zip(found.names, found.rounds, strict=False) if number}
-    names = run.checkpoint.scene.names[: len(run.cameras)]
-    return [view for view, name in enumerate(names) if name not in left_out] or list(range(len(names)))
+        later = {name for name, number in zip(found.names, found.rounds, strict=False) if number}
+    return [view for view in run.used_views if run.checkpoint.scene.names[view] not in later] or run.used_views
 
 
 def move(job: Job, run: Run, placement: Placement) -> None:
@@ -69,7 +85,7 @@ def move(job: Job, run: Run, placement: Placement) -> None:
     with deferred_interrupts() as interrupted:
         for path in (job.path(files.METRICS), *contents):
             path.unlink(missing_ok=True)
-        write_atomically(job.path(files.PLACEMENT), placement.model_dump_json(indent=2).encode())
+        placement.write(job.path(files.PLACEMENT))
         for path, content in contents.items():
             write_atomically(path, content)
     if interrupted.is_set():

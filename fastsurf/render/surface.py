@@ -98,13 +98,13 @@ class TrainedSurface:
         return (self.colour_of(points, geometry) - behind).abs().mean(1)
 
     def _seen(self, points: Tensor, on_surface: bool) -> Tensor:
-        gradients = torch.cat([self.model.field(part).gradient for part in points.split(4096)])
+        gradients = torch.cat([self.model.field(part).gradient for part in points.split(4096)]) if on_surface else None
         projections, centres = self.cameras.projections, self.cameras.centres
         views = torch.zeros(len(points), dtype=torch.int64, device=points.device)
         for projection, centre, size in zip(projections, centres, self.frames[:, 1:], strict=True):
             projected = pad(points, (0, 1), value=1.0) @ projection.T
             framed = ((projected[:, :2] > 0) & (projected[:, :2] < size * projected[:, 2:])).all(1)
-            facing = ((centre - points) * gradients).sum(-1) > 0 if on_surface else True
+            facing = ((centre - points) * gradients).sum(-1) > 0 if gradients is not None else True
             asked = (framed & (views < VIEWS_NEEDED) & facing).nonzero()[:, 0]
             sight = points[asked] - centre
             rays = Rays.through_sphere(centre.expand_as(sight), normalize(sight, dim=-1))

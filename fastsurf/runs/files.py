@@ -17,7 +17,7 @@ CONFIG, CHECKPOINT, MESH = "config.yaml", "checkpoint.safetensors", "mesh.ply"
 PREVIEW, REPORT, METRICS, STAGES = "preview.png", "report.html", "metrics.json", "stages.json"
 CAMERAS, FOUND_CAMERAS, FRAMES = "cameras", "found-cameras.json", "video-frames"
 REFINED = "refined.safetensors"
-MARKERS, PLACEMENT = "markers.json", "placement.json"
+MARKERS, PLACEMENT, KEPT_SCALE = "markers.json", "placement.json", "kept-scale.json"
 MASKS = "masks"
 MESHES, WORKING_FRAMES, LABELS = "meshes", ".fastsurf-frames", "labels.safetensors"
 # All of a run's own results. A run is cleared in this order, so that what is left is always known as one.
@@ -30,6 +30,7 @@ RUN_FILES = (
     WORKING_FRAMES,
     CAMERAS,
     PLACEMENT,
+    KEPT_SCALE,
     MARKERS,
     PREVIEW,
     STAGES,

@@ -19,7 +19,6 @@ from fastsurf.scene.layouts.capture import View
 from fastsurf.verdict.coverage import count_pieces
 
 FOLDER = "silhouettes"
-WIDEST = 1.5  # times the frame; beyond it a lens's polynomial may fold points back in
 
 
 def silhouettes_beside(run: Run, source: str | None) -> Path | None:
@@ -52,10 +51,7 @@ def _overlap(ops: Backend, mesh: Trimesh, view: View, path: Path) -> float:
     pose = np.linalg.solve(view.intrinsics.matrix, view.projection)
     x, y, depth = (np.asarray(mesh.vertices) @ pose[:, :3].T + pose[:, 3]).T
     lens = view.intrinsics.resized(resizing(view.size, size))
-    x, y = x / depth, y / depth
-    pixels = np.c_[x, y, np.ones_like(x)] @ lens.matrix[:2].T
-    is_near = (np.abs(pixels / size - 0.5).max(1) < WIDEST / 2) | (lens.model != "brown")
-    pixels[is_near] = lens.pixels(x[is_near], y[is_near])
+    pixels = lens.unfolded_pixels(x / depth, y / depth, size)
     vertices = torch.tensor(np.c_[pixels, np.ones_like(x)] * np.sign(depth)[:, None]).float()
     covered = (
         ops.rasteriser.rasterise(vertices, torch.tensor(mesh.faces).int(), torch.eye(3, 4), *size).face.numpy() >= 0

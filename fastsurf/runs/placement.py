@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from fastsurf.errors import FastsurfError
+from fastsurf.runs.writing import write_atomically
 from fastsurf.scene.similarity import Similarity
 
 Vector = tuple[float, float, float]
@@ -33,7 +34,7 @@ class Placement(BaseModel):
         vectors["up"] = frame.rotation[2] if up is None else up
         return cls(scale=frame.scale, stands=up is None, **{name: each.tolist() for name, each in vectors.items()})
 
-    def in_millimetres(self, length: float, millimetres: float, by: str, error: float) -> "Placement":
+    def in_millimetres(self, length: float, millimetres: float, by: str | None, error: float | None) -> "Placement":
         """Scaled about the user's origin, so that `length` in the unit sphere's frame becomes so many millimetres."""
         frame = self.frame.scaled(millimetres / (length * self.scale))
         scaled = {"scale": frame.scale, "translation": tuple(frame.translation.tolist())}
@@ -42,6 +43,9 @@ class Placement(BaseModel):
     @property
     def frame(self) -> Similarity:
         return Similarity(self.scale, np.array(self.rotation), np.array(self.translation))
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=2).encode())
 
     @classmethod
     def read(cls, path: Path) -> "Placement":

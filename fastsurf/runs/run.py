@@ -104,6 +104,11 @@ class Run:
         return self.refined.cameras if self.refined else self.training_cameras
 
     @property
+    def used_views(self) -> list[int]:
+        """The numbers of the training views, without those that were dropped."""
+        return self.checkpoint.tensors["sampler.usable_views"].nonzero()[:, 0].tolist()
+
+    @property
     def dropped_views(self) -> list[str]:
         """The names of those that matched no others, which camera refinement left out."""
         usable = self.checkpoint.tensors["sampler.usable_views"].tolist()
@@ -176,9 +181,7 @@ class Run:
         return CloseUps.around(mesh.vertices, photographs, self.cameras, self.checkpoint.frames[:, 1:].numpy())
 
     def photographed(self, ops: Backend, mesh: Trimesh, close_ups: CloseUps) -> Photographed:
-        dropped, names = self.dropped_views, self.checkpoint.scene.names
-        views = [view for view in range(len(close_ups)) if names[view] not in dropped]
-        return Photographed(ops, mesh, close_ups, self.cameras, views)
+        return Photographed(ops, mesh, close_ups, self.cameras, self.used_views)
 
     def level(self, points: ArrayLike) -> np.ndarray:
         """[...] at points [..., 3] in the mesh's frame: zero on the surface and positive outside."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fastsurf.config import read_yaml
 from fastsurf.runs import files
+from fastsurf.runs.placement import Placement
 from fastsurf.runs.settings import RunSettings, from_tree
 from fastsurf.runs.writing import write_atomically
 from fastsurf.system import replace
@@ -18,9 +19,11 @@ def begin(folder: Path, settings: RunSettings) -> None:
     write_atomically(folder / STARTING / files.CONFIG, settings.to_yaml().encode())
 
 
-def begin_with_mended_masks(folder: Path, settings: RunSettings) -> None:
-    """The new run takes over the old one's cameras, and its masks as they are when they are read."""
+def begin_with_mended_masks(folder: Path, settings: RunSettings, scale: Placement | None) -> None:
+    """The new run takes over the old one's cameras and `scale`, and its masks as they are when they are read."""
     discard(folder)
+    if scale:
+        scale.write(folder / STARTING / files.KEPT_SCALE)
     write_atomically(folder / STARTING / MENDING, b"")
     if (folder / files.FOUND_CAMERAS).is_file():
         write_atomically(folder / STARTING / files.FOUND_CAMERAS, (folder / files.FOUND_CAMERAS).read_bytes())

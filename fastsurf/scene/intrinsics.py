@@ -11,6 +11,7 @@ from torch.nn.functional import grid_sample, interpolate
 ZOOMS = 1.002 ** np.arange(550)  # the focal lengths that a pinhole may have, as multiples of the lens's, up to 3
 EDGE_POINTS = 64  # along each side of a frame, at which it is checked that the lens saw it
 TANGENTIAL_INDEX = {"brown": 2, "fisheye": 4, "fov": 1}  # where p1 and p2 stand among the coefficients
+WIDEST = 1.3  # times the frame; beyond it a lens's polynomial may fold points back in
 LATTICE = 257  # points a side at which distortion is computed exactly
 
 Window = tuple[int, int, int, int]  # a part of a picture: its first column and row, its width and its height
@@ -70,6 +71,15 @@ class Intrinsics:
             return (_sources(with_coefficients(values), lens.matrix, positions) - wanted).ravel()
 
         return with_coefficients(least_squares(errors, np.array(self.coefficients)[used]).x)
+
+    def unfolded_pixels(self, x: np.ndarray, y: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """[N, 2] as `pixels` gives, for directions [N] that may lie far outside a frame of that width and height."""
+        # Columns and rows come first, since NumPy is slow along short rows.
+        plain = self.matrix[:2, :2] @ np.stack([x, y]) + self.matrix[:2, 2:]
+        if not self.distorts:
+            return plain.T
+        is_near = (np.abs(plain / np.c_[list(size)] - 0.5).max(0) < WIDEST / 2) | (self.model != "brown")
+        return np.where(is_near, np.ascontiguousarray(self.pixels(x, y).T), plain).T
 
     def pixels(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The columns and rows [..., 2] that see the directions (x, y, 1)."""

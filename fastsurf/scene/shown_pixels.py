@@ -8,13 +8,17 @@ from fastsurf.scene.loading import Scene
 from fastsurf.scene.orientation import to_upright_pixels, upright_size
 
 
+def stored_pixels(scene: Scene, view: int, working: np.ndarray) -> np.ndarray:
+    """Columns and rows [N, 2] in the photograph's file, from those in the scene's undistorted and shrunken copy."""
+    lens, pose = scene.photographs[view].stored_camera()
+    x, y, z = pose[:, :3] @ np.linalg.solve(scene.projections[view, :, :3], np.c_[working, np.ones(len(working))].T)
+    return lens.pixels(x / z, y / z)
+
+
 def shown_pixel(scene: Scene, view: int, working: np.ndarray) -> np.ndarray:
-    """The column and row [2] in the photograph, from those [2] in the scene's undistorted and shrunken copy."""
-    photograph = scene.photographs[view]
-    lens, pose = photograph.stored_camera()
-    x, y, z = pose[:, :3] @ np.linalg.solve(scene.projections[view, :, :3], [*working, 1])
-    to_shown = to_upright_pixels(photograph.header.size, photograph.header.orientation)
-    return to_shown[:2] @ [*lens.pixels(x / z, y / z), 1]
+    """Likewise [2] for one pixel [2], in the photograph once it is upright."""
+    header = scene.photographs[view].header
+    return to_upright_pixels(header.size, header.orientation)[:2] @ [*stored_pixels(scene, view, working[None])[0], 1]
 
 
 def working_pixel(scene: Scene, view: int, shown: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from fastsurf.ops.cameras import Cameras
 from fastsurf.render.model import Model
 from fastsurf.scene import Scene
 from fastsurf.scene.labels import UNKNOWN, Labels, read_labels
+from fastsurf.scene.shown_pixels import stored_pixels
 
 RAYS, FEWEST_RAYS_A_VIEW = 600_000, 2000
 STEPS, BATCH, RATE, WEIGHT_DECAY = 1000, 1024, 0.02, 0.1
@@ -48,14 +49,9 @@ def fit_labels(
 
 def _labels_at(picture: np.ndarray, scene: Scene, view: int, positions: np.ndarray) -> Tensor:
     """[R] int64, at positions [R, 2] in the view's working picture, which may be undistorted, turned or mirrored."""
-    photograph, projection = scene.photographs[view], scene.projections[view]
-    lens, world_to_camera = photograph.stored_camera()
-    directions = (
-        np.c_[positions, np.ones(len(positions))] @ (world_to_camera[:, :3] @ np.linalg.inv(projection[:, :3])).T
-    )
-    stored = lens.pixels(*(directions[:, :2] / directions[:, 2:]).T)
+    shares = (stored_pixels(scene, view, positions) + 0.5) / scene.photographs[view].header.size
     size = np.array(picture.shape[::-1])
-    columns, rows = ((stored + 0.5) / photograph.header.size * size).astype(int).clip(0, size - 1).T
+    columns, rows = (shares * size).astype(int).clip(0, size - 1).T
     return torch.from_numpy(picture[rows, columns]).long()
 
 

@@ -39,6 +39,8 @@ def test_a_run_keeps_its_masks_and_trains_again_when_one_is_mended(stand_in, bal
     fastsurf.resume(out, events.append)
     assert not events
 
+    scale = fastsurf.scale(out, 250, points=run.frame.to_user(np.eye(3)[:2])).frame.scale
+    millimetres_a_unit = scale / run.checkpoint.scene.sphere.radius
     path, checkpoint = out / "masks/003.png.png", (out / "checkpoint.safetensors").read_bytes()
     mask = iio.imread(path)
     for content, fault in ((b"text", "not a whole PNG"), (b"", "is missing"), (mask[:30], "cropped")):
@@ -53,6 +55,9 @@ def test_a_run_keeps_its_masks_and_trains_again_when_one_is_mended(stand_in, bal
     (started,) = (event for event in events if isinstance(event, Started))
     assert started.position.step == 0 and (started.scene.photos.image(3)[:10, :10, 3] == 255).all()
     assert path.read_bytes() == mended and run.mesh_path.is_file()
+    again = fastsurf.load_run(out)
+    assert again.frame.scale / again.checkpoint.scene.sphere.radius == pytest.approx(millimetres_a_unit)
+    assert again.metrics["verdict"]["units"] == "millimetres"
     events.clear()
     fastsurf.resume(out, events.append)
     assert not events
