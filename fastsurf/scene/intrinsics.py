@@ -12,6 +12,7 @@ ZOOMS = 1.002 ** np.arange(550)  # the focal lengths that a pinhole may have, as
 EDGE_POINTS = 64  # along each side of a frame, at which it is checked that the lens saw it
 TANGENTIAL_INDEX = {"brown": 2, "fisheye": 4, "fov": 1}  # where p1 and p2 stand among the coefficients
 WIDEST = 1.3  # times the frame; beyond it a lens's polynomial may fold points back in
+BAND_PIXELS = 2**15  # that are resampled at a time, so that their floats stay in the cache
 LATTICE = 257  # points a side at which distortion is computed exactly
 
 Window = tuple[int, int, int, int]  # a part of a picture: its first column and row, its width and its height
@@ -131,8 +132,11 @@ def undistorted(image: np.ndarray, lens: Intrinsics, pinhole: np.ndarray, window
     coarse = torch.from_numpy(sources / np.subtract(image.shape[1::-1], 1) * 2 - 1).float()
     grid = interpolate(coarse.permute(2, 0, 1)[None], (height, width), mode="bilinear", align_corners=True)
     channels = torch.from_numpy(image.copy()).permute(2, 0, 1).float()
-    resampled = grid_sample(channels[None], grid.permute(0, 2, 3, 1), "bicubic", "border", align_corners=True)
-    return resampled[0].permute(1, 2, 0).round().clamp(0, 255).byte().numpy()
+    result, rows = torch.empty(height, width, len(channels), dtype=torch.uint8), BAND_PIXELS // width + 1
+    for band, places in zip(result.split(rows), grid.permute(0, 2, 3, 1).split(rows, 1), strict=True):
+        resampled = grid_sample(channels[None], places, "bicubic", "border", align_corners=True)
+        band.copy_(resampled[0].round_().clamp_(0, 255).permute(1, 2, 0))
+    return result.numpy()
 
 
 def _sources(lens: Intrinsics, pinhole: np.ndarray, positions: np.ndarray) -> np.ndarray:
