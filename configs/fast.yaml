@@ -60,7 +60,7 @@ estimator:
 mesh:
   resolution: null  # cells across the sphere
 refine:  # the mesh and the cameras, against the full-size photographs; null for none
-  steps: 8  # on the field's own mesh
+  steps: 12  # on the field's own mesh
   later_steps: 5  # after each subdivision
   longest_edge: 2.4  # in pixels; longer edges are split where there is detail,
   most_vertices: 1500000  # as long as the mesh stays within this
@@ -78,6 +78,9 @@ methods:  # the chosen method's part is laid over the rest
       window_samples: [10, 5, 4, 4]
       free_samples: [3, 1, 1, 1]
       sharpness: [20, 120, 500, 1500]
-  neus:
+  neus:  # a signed distance pits less, and with less smoothness it carves dark hollows deeper
+    train:
+      clipped_smoothness: 30
     estimator:
+      smoothness: [0.008, 0.003]
       samples: [12, 6, 5, 5]

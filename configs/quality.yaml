@@ -40,3 +40,6 @@ methods:
       smoothness: [0.02, 0.007, 0.0025, 0.0015]
       window_samples: [12, 6, 5, 5]
       free_samples: [4, 2, 2, 1]
+  neus:
+    estimator:
+      smoothness: [0.008, 0.003, 0.0015, 0.001]

@@ -31,7 +31,7 @@ MOST_DEVICE_BYTES = 2**31  # Larger pyramids stay on the host.
 EVENING_MOVES = 4  # that even out the slivers of marching cubes
 COARSE_STRIDES = (16, 4)  # vertices to a sample in the first steps, which reach further
 LONGEST_RISE = 0.7  # in a step, in samples' spacings
-CALIBRATION_SAMPLES = 40_000  # for each view
+CALIBRATION_SAMPLES = 120_000  # for each view
 LEAST_CAMERA_GAIN = 1.05  # by which new cameras must divide the reprojection error, since fitting noise gains a little
 
 
@@ -131,7 +131,7 @@ class Refiner:
         if tiling.stride > 1:  # A mean of many normals says little of any one.
             equations[SLOPE] = 0
         longest = self.surface.shapes.spacings * (LONGEST_RISE * tiling.stride**0.5)
-        self.surface.move(rises(self.surface, equations, self._field_spacing).clamp(-longest, longest))
+        self.surface.move(rises(self.surface, equations, self._field_spacing, tiling.pixel).clamp(-longest, longest))
 
     def _calibrate(self, tiles: Tiles, with_cameras: bool) -> None:
         cameras = self.observed.cameras

@@ -8,7 +8,7 @@ from fastsurf.config import Settings
 
 
 class RefineSettings(Settings):
-    steps: PositiveInt = 8  # of Gauss-Newton, on the field's own mesh
+    steps: PositiveInt = 12  # of Gauss-Newton, on the field's own mesh
     later_steps: PositiveInt = 5  # after each subdivision
     longest_edge: Annotated[float, Field(ge=1)] = 2.4  # in pixels; longer edges are split where there is detail,
     most_vertices: Annotated[int, Field(ge=0, le=50_000_000)] = 1_500_000  # as long as the mesh stays within this

@@ -9,23 +9,26 @@ from fastsurf.ops.evidence import HEIGHT, HEIGHT_PULL, SLOPE
 from fastsurf.refine.surface import Surface
 
 # The priors' standard deviations, and what is added to the first one's square.
-BEND_SIGMA = 0.12  # of the Laplacian along the normal, in edge lengths, on a smooth part of the field's mesh
-HEIGHT_SIGMA = 0.6  # of the height above the field's mesh, in that mesh's edge lengths
+BEND_SIGMA = 0.1  # of the Laplacian along the normal, in edge lengths, on a smooth part of the field's mesh
+HEIGHT_SIGMA = 0.55  # of the height above the field's mesh, in the length that the field resolves
+RESOLVED_PIXELS = 2.5  # That length is its mesh's edge, but no less than this: finer cells make it no more accurate.
 ROUGHNESS, POOLING = 0.5, 6  # this share of the squared Laplacian, after so many passes of diffusion
 
-SHADING_WEIGHT = 0.5  # since the errors of a reflectance map are common to neighbouring samples
+SHADING_WEIGHT = 0.8  # since the errors of a reflectance map are common to neighbouring samples
 ITERATIONS = 12  # of conjugate gradients
 
 
-def rises(surface: Surface, equations: Tensor, field_spacing: float) -> Tensor:
+def rises(surface: Surface, equations: Tensor, field_spacing: float, pixel: float) -> Tensor:
     """How far [N] each vertex should move along its normal, given its normal equations [11, N].
 
-    `field_spacing` is the length of an edge of the field's mesh. docs/refinement.md writes out the cost.
+    `field_spacing` is the length of an edge of the field's mesh, and `pixel` what a pixel covers of it.
+    docs/refinement.md writes out the cost.
     """
     ops, rings, free, degrees = surface.ops, surface.rings, surface.free, surface.degrees
     spacings = surface.shapes.spacings.clamp(min=field_spacing / 100)  # or a speck would swamp the solver's sums
     squares, bends = spacings.square(), surface.shapes.bends * free
-    tether = squares / (HEIGHT_SIGMA * field_spacing**2) ** 2  # in proportion to the vertex's area
+    resolved = max(field_spacing, RESOLVED_PIXELS * pixel)
+    tether = squares / (HEIGHT_SIGMA * resolved**2) ** 2  # in proportion to the vertex's area
     # The local roughness makes the prior's tails heavy, so that a crease is not smoothed as a ripple is.
     roughness = ROUGHNESS * surface.smoothed(bends.square(), POOLING)
     bending = free / (BEND_SIGMA**2 * spacings**3 / field_spacing + roughness)

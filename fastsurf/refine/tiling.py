@@ -28,6 +28,7 @@ class Tiling:
         merits, self._views = (shares * (cosines + 0.1)).topk(min(views, len(observed.cameras)))
 
         footprints = distances * observed.cameras.pixel_to_direction[..., 0].norm(dim=-1)
+        self.pixel = float(footprints.gather(1, self._views[:, :1]).median())  # what one covers, in a tile's best view
         lengths = self._grouped(surface.shapes.spacings).mean((1, 2)) * (0.87 * stride) ** 0.5  # of a hexagonal lattice
         spacings = (lengths[:, None] / footprints.gather(1, self._views)).where(merits > 0, 0)
         levels = observed.frames.shape[1]
