@@ -41,7 +41,8 @@ def old_cache_entry(unposed, write_true_model):
 
 def assert_has_the_balls_cameras(run, ball_scene):
     views = read_viewpoints(run.folder / "cameras/cameras.bin", (1, 1))
-    true = centres_of(fastsurf.load_scene(ball_scene).projections)
+    in_scene = centres_of(fastsurf.load_scene(ball_scene).projections)
+    true = run.frame.to_user(run.checkpoint.scene.sphere.from_user(in_scene))
     assert run.metrics["steps"] == run.settings.steps
     assert centres_of(np.stack([view.projection for view in views])) == pytest.approx(true, abs=0.01)
 
@@ -54,6 +55,15 @@ def test_a_run_of_every_format_opens_whole_and_resumes(stored, ball_scene, tmp_p
         assert getattr(run, query)(expected["points"]) == pytest.approx(np.array(expected[query]), abs=1e-3)
     assert run.mesh().area == pytest.approx(expected["area"], rel=1e-2)  # on 32 cells, diagonals matter
     assert_has_the_balls_cameras(fastsurf.resume(run.folder, scene=ball_scene), ball_scene)
+
+
+def test_a_finished_run_keeps_its_refined_surface_colours_labels_and_scale():
+    run = fastsurf.load_run(STORED / "format-2-finished")
+    expected, mesh = json.loads((run.folder / "expected.json").read_bytes()), run.mesh()
+    assert len(mesh.vertices) == expected["vertices"] and mesh.area == pytest.approx(expected["area"], rel=1e-5)
+    assert mesh.visual.vertex_colors[:, :3].mean(0) == pytest.approx(expected["mean_colour"], abs=1e-3)
+    assert [run.labels.names[number] for number in run.label(expected["points"][:2])] == ["top", "bottom"]
+    assert mesh.extents == pytest.approx(400, rel=0.1)  # the ball is 200 units wide, and was scaled to 400 mm
 
 
 def test_an_old_run_resumes_on_the_cameras_in_the_old_cache(old_run, unposed, old_cache_entry, ball_scene):
