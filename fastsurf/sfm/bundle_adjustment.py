@@ -19,8 +19,9 @@ from fastsurf.stereo.matching import Tracks
 
 # The standard deviations of the priors.
 ROTATION_SIGMA = 0.02  # radians
-TRANSLATION_SIGMA, POINT_SIGMA = 0.06, 0.3  # radii
+TRANSLATION_SIGMA = 0.06  # radii
 LOG_FOCAL_SIGMA = 0.01
+POINT_REACH = 0.3  # in radii. It damps the steps of free points, and unlike a prior it does not pull them back.
 CAUCHY_SCALE = 3.0  # times the median error
 POINT_STEPS, JOINT_STEPS = 3, 8  # with the cameras fixed, and then with them free
 
@@ -32,8 +33,8 @@ class Adjusted(NamedTuple):
     inliers: Tensor  # [V], how many of each view's observations fit
 
 
-def bundle_adjust(current: Cameras, given: Cameras, tracks: Tracks, point_sigma: float = POINT_SIGMA) -> Adjusted:
-    """`point_sigma` is how far the points may be from their first guesses. If it is small, they hold the frame."""
+def bundle_adjust(current: Cameras, given: Cameras, tracks: Tracks, point_sigma: float | None = None) -> Adjusted:
+    """With a `point_sigma`, the points stay about that near their first guesses, and they hold the frame."""
     cameras, prior = Calibration.of(current), Calibration.of(given)
     points = guesses = tracks.points.double().numpy()
     numbers, views = tracks.point_numbers.numpy(), tracks.views.numpy()
@@ -48,11 +49,11 @@ def bundle_adjust(current: Cameras, given: Cameras, tracks: Tracks, point_sigma:
         residuals = (errors[..., None] * weights).ravel()
         by_camera, by_point = by_camera * weights, by_point * weights
 
-        blocks = np.tile(np.eye(3) / point_sigma**2, (len(points), 1, 1))
+        blocks = np.tile(np.eye(3) / (point_sigma or POINT_REACH) ** 2, (len(points), 1, 1))
         np.add.at(blocks, numbers, by_point.transpose(0, 2, 1) @ by_point)
         inverse = sparse.bsr_array((np.linalg.inv(blocks), np.arange(len(points)), np.arange(len(points) + 1))).tocsr()
         point_jacobian = _jacobian(by_point, 3 * numbers[:, None] + np.arange(3), points.size)
-        held = (points - guesses).ravel() / point_sigma**2
+        held = (points - guesses).ravel() / point_sigma**2 if point_sigma else 0
         if step >= POINT_STEPS:
             camera_jacobian = _jacobian(by_camera, camera_columns, len(sigmas))
             coupling = camera_jacobian.T @ point_jacobian

@@ -61,6 +61,15 @@ def test_adjustment_undoes_wrong_poses_and_focal_lengths_despite_false_matches(s
     assert result.cameras.pixel_to_direction[..., 0].norm(dim=1).mean() == pytest.approx(1 / 640, rel=0.003)
 
 
+@pytest.mark.parametrize(("point_sigma", "shift"), [(None, 0), (0.001, 0.03)])
+def test_the_given_cameras_keep_the_frame_unless_the_points_are_held(scene, point_sigma, shift):
+    true, points = scene.photos.cameras, torch.rand(2000, 3) * 2 - 1
+    owners, views = torch.arange(2000).repeat_interleave(6), torch.randint(len(true), (12_000,))
+    pixels = pixels_of(true, points)[views, owners] + 0.1 * torch.randn(12_000, 2)
+    result = bundle_adjust(true, true, Tracks(points + 0.03, owners, views, pixels), point_sigma)
+    assert (result.cameras.centres - true.centres).mean(0).tolist() == pytest.approx([shift] * 3, abs=0.002)
+
+
 def test_training_refines_wrong_cameras_and_leaves_right_ones_alone(scene):
     true, points = scene.photos.cameras, torch.rand(50, 3) - 0.5
     right = trained(scene, 600, 0.22)
