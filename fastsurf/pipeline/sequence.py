@@ -77,6 +77,8 @@ class SequenceStage(Stage):
         steps = math.ceil(first.checkpoint.position.step * later.steps / (1 - later.start))
         scene = before.scene.region | {"motion": previous.settings.scene.motion}
         settings = _changed(settings, scene=scene, steps=steps, minutes=None, stop_early=False)
+        if settings.refine:  # It would take as long as the frame's training.
+            settings = _changed(settings, refine={"steps": min(settings.refine.steps, settings.refine.later_steps)})
         if first.training_cameras.packed.equal(first.given_cameras.packed[: len(first.training_cameras)]):
             settings = _changed(settings, train={"refine_cameras": "off"})  # They were right for the first frame.
         settings = _changed(settings, scene={"motion": _tracked(previous, settings)[:3].tolist()})

@@ -82,8 +82,9 @@ def test_a_deleted_frame_is_made_again_in_full(finished, tmp_path):
     folder, events = shutil.copytree(finished.folder, tmp_path / "run"), []
     shutil.rmtree(folder / ".fastsurf-frames")
     (folder / "meshes/10.ply").unlink()
-    first, _, last = errors(fastsurf.resume(folder, events.append))
-    assert last < 1.5 * first and any("10 is trained in full" in getattr(event, "text", "") for event in events)
+    *_, last = errors(fastsurf.resume(folder, events.append))
+    assert last < 1.25  # a quarter of a pixel; it moves by 18 between frames
+    assert any("10 is trained in full" in getattr(event, "text", "") for event in events)
 
 
 def test_a_sequence_renders_as_a_video(finished, tmp_path):

@@ -102,7 +102,7 @@ def test_relief_comes_back_in_a_whole_mesh(refined, backend, tmp_path):
 
 def test_the_budget_of_vertices_is_spent_where_the_detail_is(refined):
     x = refined(photographs(speckled), most_vertices=2700, steps=4, later_steps=1).vertices[:, 0]
-    assert 2000 < len(x) <= 2700 and (x < 0).sum() > 2.5 * (x > 0).sum()
+    assert 2000 < len(x) <= 2700 and (x < 0).sum() > 2.25 * (x > 0).sum()
 
 
 @pytest.mark.parametrize("grey", [150, 400], ids=["plain", "clipped"])

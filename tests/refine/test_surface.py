@@ -40,7 +40,7 @@ def test_new_vertices_lie_on_the_curved_surface():
 def test_the_prior_alone_does_not_shrink_a_wire():
     wire = surface_of(trimesh.creation.torus(1, 0.02, major_sections=300, minor_sections=6))
     for _ in range(20):
-        wire.move(rises(wire, torch.zeros(11, len(wire)), 0.02))
+        wire.move(rises(wire, torch.zeros(11, len(wire)), 0.02, 0.004))
     x, y, z = wire.vertices.T
     assert torch.hypot(torch.hypot(x, y) - 1, z).mean() == pytest.approx(0.02, rel=0.05)
 
@@ -50,4 +50,4 @@ def test_a_speck_of_almost_no_size_does_not_upset_the_rest():
     surface = surface_of(trimesh.creation.icosphere(2) + speck)
     equations = torch.zeros(11, len(surface))
     equations[:2], equations[2:5] = torch.tensor([[1e6], [1e4]]), 1e6
-    assert rises(surface, equations, 0.3)[surface.vertices.norm(dim=1) > 0.5] == pytest.approx(0.01, rel=0.1)
+    assert rises(surface, equations, 0.3, 0.1)[surface.vertices.norm(dim=1) > 0.5] == pytest.approx(0.01, rel=0.1)
